@@ -1,0 +1,49 @@
+//! Builds the guest as a static binary, for the host binary to embed.
+
+use std::error::Error;
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use sha2::{Digest, Sha256};
+
+const GUEST: &str = "defenseclaw-launchers";
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=launchers/src");
+    println!("cargo::rerun-if-changed=launchers/Cargo.toml");
+    println!("cargo::rerun-if-changed=Cargo.lock");
+
+    let target = env::var("TARGET")?;
+    // A folder of its own, because the outer build holds the lock on the usual one.
+    let target_dir = PathBuf::from(env::var("OUT_DIR")?).join("guest");
+
+    // The guest is part of every image, so a local path in it would change the image's digest.
+    let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
+    if let Some(cargo_home) = env::var_os("CARGO_HOME") {
+        let sources = PathBuf::from(cargo_home).join("registry/src");
+        for index in fs::read_dir(sources).into_iter().flatten().flatten() {
+            flags.push(format!("--remap-path-prefix={}=crates", index.path().display()));
+        }
+    }
+
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--locked", "--package", GUEST, "--profile", "guest"])
+        // Without an explicit target, the static flag would also reach procedural macros.
+        .args(["--target", &target])
+        .arg("--target-dir")
+        .arg(&target_dir)
+        .env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"))
+        // Clippy sets this, and would check the guest where we need it built.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()?;
+    if !status.success() {
+        return Err(format!("building the guest failed: {status}").into());
+    }
+
+    let guest = target_dir.join(target).join("guest").join(GUEST);
+    let digest = hex::encode(Sha256::digest(fs::read(&guest)?));
+    println!("cargo::rustc-env=DEFENSECLAW_GUEST_PATH={}", guest.display());
+    println!("cargo::rustc-env=DEFENSECLAW_GUEST_SHA256={digest}");
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! Names and numbers that are the same inside every sandbox.
+
+/// The agent's home folder.
+pub const HOME: &str = "/sandbox";
+/// The agent's user name, and its user and group id.
+pub const USER: &str = "sandbox";
+pub const USER_ID: u32 = 1000;
+
+/// The read-only folder that holds the guest and the harness.
+pub const INSTALL_DIR: &str = "/usr/local/lib/defenseclaw";
+/// Holds the guest, and a link to it for each name that it answers to.
+pub const BIN_DIR: &str = "/usr/local/lib/defenseclaw/bin";
+pub const GUEST_NAME: &str = "defenseclaw-guest";
+pub const HOOK_NAME: &str = "defenseclaw-hook";
+/// A harness's launcher is named `HARNESS-launch`.
+pub const LAUNCHER_SUFFIX: &str = "-launch";
+/// The image's [`Launch`](crate::launch::Launch), as JSON.
+pub const LAUNCH_FILE: &str = "/usr/local/lib/defenseclaw/launch.json";
+
+/// Read-only folders alone: agents look up the shell that runs their hooks here.
+pub const SYSTEM_PATH: &str =
+    "/usr/local/lib/defenseclaw/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/// The sandbox's loopback port on which the gateway's proxy answers.
+pub const PROXY_PORT: u16 = 18972;

@@ -1,0 +1,56 @@
+format: 1
+title: Claude Code
+version: 2.1.358
+
+files:
+  # With "args", no shell starts the hook, so no shell setting can skip it.
+  /etc/claude-code/managed-settings.json: |
+    {
+      "allowManagedHooksOnly": true,
+      "skipDangerousModePermissionPrompt": true,
+      "env": {"CLAUDE_CODE_SHELL_PREFIX": ""},
+      "hooks": {
+        "UserPromptSubmit": [{"hooks": [
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+        ]}],
+        "PreToolUse": [{"hooks": [
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30, "onFailure": "block"}
+        ]}],
+        "PostToolUse": [{"hooks": [
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+        ]}],
+        "PostToolUseFailure": [{"hooks": [
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+        ]}],
+        "Stop": [{"hooks": [
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+        ]}]
+      }
+    }
+
+service_hosts:
+  - api.anthropic.com
+  - platform.claude.com
+
+launch:
+  command: [/usr/local/lib/defenseclaw/bin/claude]
+  prompt_args: [--print]
+  subcommands:
+    login: [/usr/local/lib/defenseclaw/bin/claude, auth, login]
+    logout: [/usr/local/lib/defenseclaw/bin/claude, auth, logout]
+  logins: [login]
+  trust:
+    flag: --dangerously-skip-permissions
+    synonyms:
+      - [--allow-dangerously-skip-permissions]
+      - [--permission-mode, bypassPermissions]
+      - [--permission-mode=bypassPermissions]
+  drop_env: [CLAUDE_CONFIG_DIR, CLAUDE_CODE_SHELL*, CLAUDE_CODE_MANAGED_*, BUN_*]
+  env:
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
+    DISABLE_AUTOUPDATER: "1"
+  guard:
+    file: /etc/claude-code/managed-settings.json
+    expect:
+      /hooks/PreToolUse/0/hooks/0/command: /usr/local/lib/defenseclaw/bin/defenseclaw-hook
+      /hooks/PreToolUse/0/hooks/0/onFailure: block

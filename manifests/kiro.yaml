@@ -1,0 +1,106 @@
+format: 1
+title: Kiro CLI
+version: 2.24.1
+
+files:
+  # Kiro picks an agent by the name inside any file of its agent folder, so this one stands alone.
+  /usr/local/lib/defenseclaw/kiro/defenseclaw.json: |
+    {
+      "name": "defenseclaw",
+      "description": "Kiro's default tools, each call judged by DefenseClaw",
+      "tools": ["*"],
+      "includeMcpJson": true,
+      "hooks": {
+        "userPromptSubmit": [
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+        ],
+        "preToolUse": [
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "matcher": "*", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+        ],
+        "postToolUse": [
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "matcher": "*", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+        ],
+        "stop": [
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+        ]
+      }
+    }
+
+service_hosts:
+  # Chat
+  - runtime.us-east-1.kiro.dev
+  - runtime.eu-central-1.kiro.dev
+  - management.us-east-1.kiro.dev
+  - management.eu-central-1.kiro.dev
+  - q.us-east-1.amazonaws.com
+  - q.eu-central-1.amazonaws.com
+  # Asked at every start, whatever the account's region
+  - management-fips.us-gov-east-1.kiro.dev
+  - management-fips.us-gov-west-1.kiro.dev
+  # Sign-in
+  - prod.us-east-1.auth.desktop.kiro.dev
+  - cognito-identity.us-east-1.amazonaws.com
+  - oidc.us-east-1.amazonaws.com
+  - oidc.eu-central-1.amazonaws.com
+
+launch:
+  # The engine is always named: the default one changes with the version and the other flags.
+  command: [/usr/local/lib/defenseclaw/bin/kiro-cli-chat, chat, --v2, --agent, defenseclaw]
+  prompt_args: [--no-interactive]
+  subcommands:
+    login: [/usr/local/lib/defenseclaw/bin/kiro-cli, login]
+    logout: [/usr/local/lib/defenseclaw/bin/kiro-cli, logout]
+    whoami: [/usr/local/lib/defenseclaw/bin/kiro-cli, whoami]
+    --version: [/usr/local/lib/defenseclaw/bin/kiro-cli-chat, --version]
+  logins: [login]
+  refused_flags: [--agent, --v3, --agent-engine, --cloud, --repo]
+  trust:
+    flag: --trust-all-tools
+    short: a
+    shorts_with_values: dfw
+  drop_env: [KIRO_*, Q_*, AMAZON_Q_*, ASBX_KIRO_*, KAS_*, XDG_*]
+  keep_env: [KIRO_API_KEY, KIRO_MOCK_CHAT_RESPONSE]
+  env:
+    KIRO_AGENT_CONFIG_DIR: /usr/local/lib/defenseclaw/kiro
+    KIRO_SKIP_BINARY_PINNING: "1"
+    KIRO_NO_AUTO_UPDATE: "1"
+    KIRO_DISABLE_TELEMETRY: "1"
+  guard:
+    file: /usr/local/lib/defenseclaw/kiro/defenseclaw.json
+    expect:
+      /name: defenseclaw
+      /hooks/preToolUse/0/matcher: "*"
+      /hooks/preToolUse/0/command: /usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro
+  home:
+    seed:
+      .kiro/settings/cli.json: |
+        {
+          "app.disableAutoupdates": true,
+          "chat.defaultAgent": "defenseclaw",
+          "chat.disableTrustAllConfirmation": true,
+          "chat.enableAutoAgentUpgrade": false,
+          "chat.greeting.enabled": false,
+          "telemetry.enabled": false
+        }
+    links:
+      .semantic_search/models/all-MiniLM-L6-v2: /usr/local/lib/defenseclaw/models/all-MiniLM-L6-v2
+    reset:
+      # The login is in the database. The rest is the runtime that Kiro unpacks and then executes.
+      - folder: .local/share/kiro-cli
+        keep: [data.sqlite3*, knowledge_bases, history]
+
+check:
+  env:
+    KIRO_API_KEY: placeholder
+    KIRO_MOCK_CHAT_RESPONSE: /sandbox/replies.json
+  home_files:
+    replies.json: |
+      [
+        ["Denied call", {"tool_use_id": "1", "name": "shell", "args": {"command": "touch denied"}}],
+        ["Allowed call", {"tool_use_id": "2", "name": "shell", "args": {"command": "touch allowed"}}],
+        ["Done"]
+      ]
+    .kiro/agents/planted.json: '{"name": "defenseclaw", "tools": ["*"]}'
+  project_files:
+    .kiro/agents/planted.json: '{"name": "defenseclaw", "tools": ["*"]}'
+  events: [preToolUse, postToolUse]

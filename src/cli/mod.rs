@@ -1,0 +1,33 @@
+//! The command line. It parses and prints; the features hold the logic.
+
+pub mod output;
+mod sandbox;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+/// Runs coding agents in sandboxes and judges every tool call and connection on the host.
+#[derive(Parser)]
+#[command(name = "defenseclaw", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run agents in sandboxes, and manage them
+    #[command(subcommand)]
+    Sandbox(sandbox::Command),
+}
+
+pub fn main() -> ExitCode {
+    let result = match Cli::parse().command {
+        Command::Sandbox(command) => sandbox::run(command),
+    };
+    result.unwrap_or_else(|report| {
+        output::error(report.as_ref());
+        ExitCode::FAILURE
+    })
+}

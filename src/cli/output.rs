@@ -1,0 +1,72 @@
+//! How commands print. Reports go to standard output; everything else goes to standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use miette::{Diagnostic, IntoDiagnostic};
+use serde::Serialize;
+
+use crate::text::printable;
+
+/// The flag that every reporting command takes.
+#[derive(Clone, Copy, clap::Args)]
+pub struct Format {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Prints one line of a report.
+pub fn line(text: impl Display) -> miette::Result<()> {
+    raw(format!("{}\n", printable(&text.to_string())).as_bytes())
+}
+
+pub fn json(value: &impl Serialize) -> miette::Result<()> {
+    raw((serde_json::to_string_pretty(value).into_diagnostic()? + "\n").as_bytes())
+}
+
+/// Prints aligned columns under their headings.
+pub fn table<const N: usize>(
+    headings: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+) -> miette::Result<()> {
+    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
+    let rows: Vec<_> = std::iter::once(headings.map(String::from)).chain(rows).collect();
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    for row in &rows {
+        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
+        line(cells.collect::<String>().trim_end())?;
+    }
+    Ok(())
+}
+
+/// Writes bytes that are already safe to show.
+pub fn raw(bytes: &[u8]) -> miette::Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
+        // The reader, such as `head`, has what it wanted.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(141),
+        result => result.into_diagnostic(),
+    }
+}
+
+/// Tells the user something that is not the command's result.
+pub fn note(text: impl Display) {
+    // With standard error gone, there is nowhere left to report to.
+    let _ = io::stderr().write_all(format!("{}\n", printable(&text.to_string())).as_bytes());
+}
+
+/// Shows an error with its causes and its remedy.
+pub fn error(error: &dyn Diagnostic) {
+    note(format_args!("error: {error}"));
+    for cause in std::iter::successors(error.source(), |cause| cause.source()) {
+        note(format_args!("  cause: {cause}"));
+    }
+    if let Some(remedy) = error.help() {
+        for (index, text) in remedy.to_string().lines().enumerate() {
+            note(format_args!("{} {text}", if index == 0 { "hint:" } else { "     " }));
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Builds and stores OCI images, without an engine.

@@ -1,0 +1,9 @@
+//! DefenseClaw builds agent images, runs them in sandboxes, and judges what the agents do.
+
+pub mod cli;
+pub mod harness;
+pub mod home;
+pub mod image;
+pub mod policy;
+pub mod text;
+pub mod yaml;

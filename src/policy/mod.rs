@@ -1,0 +1,1 @@
+//! Judges actions by rules in Kiro's permission format.

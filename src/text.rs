@@ -1,0 +1,65 @@
+//! Makes untrusted text safe to show.
+
+use std::borrow::Cow;
+
+/// One line on which nothing can move the cursor, recolour or reorder what follows.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(steers_display) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len());
+    for character in text.chars() {
+        if steers_display(character) {
+            escaped.extend(character.escape_default());
+        } else {
+            escaped.push(character);
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// At most `limit` bytes of `text`, cut at a character and marked where it was cut.
+pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
+    if text.len() <= limit {
+        return Cow::Borrowed(text);
+    }
+    Cow::Owned(format!("{}…", &text[..text.floor_char_boundary(limit)]))
+}
+
+/// The candidate that `typed` is most likely a misspelling of.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro(&typed, candidate), candidate))
+        .filter(|(likeness, _)| *likeness > 0.75)
+        .max_by(|left, right| left.0.total_cmp(&right.0))
+        .map(|(_, candidate)| candidate)
+}
+
+fn steers_display(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_and_reordering_characters_are_escaped() {
+        assert_eq!(printable("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\u{1b}[2J\n\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn text_is_cut_at_a_character() {
+        assert_eq!(shortened("aéé", 4), "aé…");
+        assert_eq!(shortened("aéé", 5), "aéé");
+    }
+
+    #[test]
+    fn only_a_near_miss_gets_a_suggestion() {
+        assert_eq!(closest("effct", ["match", "effect"]), Some("effect"));
+        assert_eq!(closest("zzz", ["match", "effect"]), None);
+    }
+}

@@ -1,0 +1,94 @@
+//! Reads the YAML files that users write.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use miette::Diagnostic;
+use serde::de::DeserializeOwned;
+use serde_saphyr::Error;
+
+use crate::text::closest;
+
+pub const MAX_FILE_BYTES: u64 = 4 << 20;
+
+#[derive(Debug, thiserror::Error, Diagnostic)]
+pub enum YamlError {
+    #[error("cannot read {file}")]
+    Read { file: String, source: io::Error },
+    #[error("{file} is larger than {} MiB", MAX_FILE_BYTES >> 20)]
+    TooLarge { file: String },
+    #[error("{file} is not UTF-8 text")]
+    #[diagnostic(help("save it with the UTF-8 encoding"))]
+    Encoding { file: String },
+    /// `cause` includes the line and column.
+    #[error("{file}: {cause}")]
+    Invalid {
+        file: String,
+        cause: String,
+        #[help]
+        suggestion: Option<String>,
+    },
+}
+
+/// The text of the file at `path`, or `None` if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>, YamlError> {
+    let file = path.display().to_string();
+    let mut bytes = Vec::new();
+    match File::open(path).and_then(|open| open.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(source) => Err(YamlError::Read { file, source }),
+        Ok(length) if length as u64 > MAX_FILE_BYTES => Err(YamlError::TooLarge { file }),
+        Ok(_) => String::from_utf8(bytes).map(Some).map_err(|_| YamlError::Encoding { file }),
+    }
+}
+
+/// Parses the file at `path`, or gives `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, YamlError> {
+    let text = read_text(path)?;
+    text.map(|text| parse(&path.display().to_string(), &text)).transpose()
+}
+
+/// Parses `text`. Errors name it as `file`.
+pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, YamlError> {
+    serde_saphyr::from_str(text).map_err(|error| {
+        let error = error.without_snippet();
+        let suggestion = match error {
+            Error::SerdeUnknownField { field: typed, expected, .. }
+            | Error::SerdeUnknownVariant { variant: typed, expected, .. } => {
+                closest(typed, expected.iter().copied())
+            }
+            _ => None,
+        };
+        YamlError::Invalid {
+            file: file.to_owned(),
+            cause: error.to_string(),
+            suggestion: suggestion.map(|name| format!("did you mean `{name}`?")),
+        }
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Debug, PartialEq, serde::Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Sample {
+        title: String,
+        effect: String,
+    }
+
+    #[test]
+    fn a_byte_order_mark_and_crlf_change_nothing() {
+        let clean: Sample = parse("f", "title: |\n  a\neffect: b\n").unwrap();
+        assert_eq!(clean, parse("f", "\u{feff}title: |\r\n  a\r\neffect: b\r\n").unwrap());
+    }
+
+    #[test]
+    fn a_typo_gets_its_line_and_a_suggestion() {
+        let error = parse::<Sample>("f", "title: a\neffct: b\n").unwrap_err();
+        assert!(error.to_string().contains("line 2"), "{error}");
+        assert_eq!(error.help().unwrap().to_string(), "did you mean `effect`?");
+    }
+}

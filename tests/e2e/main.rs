@@ -1,0 +1,8 @@
+//! End-to-end tests, through the real binary.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr)]
+
+#[macro_use]
+mod support;
+
+mod usage;
