@@ -23,3 +23,12 @@ pub const SYSTEM_PATH: &str =
 
 /// The sandbox's loopback port on which the gateway's proxy answers.
 pub const PROXY_PORT: u16 = 18972;
+/// The abstract socket on which the gateway answers hooks. It has no file that could be replaced.
+pub const HOOK_SOCKET: &str = "defenseclaw/hook";
+/// This sandbox's [`Settings`](crate::settings::Settings), as JSON.
+pub const SETTINGS_FILE: &str = "/etc/defenseclaw/sandbox.json";
+
+/// The best shell that the image has.
+pub fn shell() -> &'static str {
+    if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }
+}

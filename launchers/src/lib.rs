@@ -1,4 +1,31 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
+pub mod hook;
+pub mod init;
 pub mod launch;
 pub mod layout;
+pub mod room;
+pub mod settings;
+pub mod sys;
+pub mod tree;
+pub mod wire;
+
+/// Whether `name` matches `pattern`, in which a trailing `*` stands for any ending.
+pub fn name_matches(pattern: &str, name: &[u8]) -> bool {
+    match pattern.strip_suffix('*') {
+        Some(prefix) => name.starts_with(prefix.as_bytes()),
+        None => name == pattern.as_bytes(),
+    }
+}
+
+/// Writes one line to standard error. If that is closed, the exit status has to say it all.
+pub fn report(message: impl std::fmt::Display) {
+    use std::io::Write;
+
+    let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
+}
+
+/// Locks a mutex. The guest aborts on a panic, so no lock is ever left half-updated.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,1 +1,30 @@
-fn main() {}
+//! One static binary that answers to several names.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use launchers::layout::{HOOK_NAME, LAUNCHER_SUFFIX};
+use launchers::{hook, init, launch, report, room};
+
+fn main() -> ExitCode {
+    let mut args = std::env::args_os();
+    let program = PathBuf::from(args.next().unwrap_or_default());
+    let name = program.file_name().unwrap_or_default().to_string_lossy();
+    let args: Vec<OsString> = args.collect();
+
+    if name == HOOK_NAME {
+        return hook::main(&args);
+    }
+    if name.ends_with(LAUNCHER_SUFFIX) {
+        return launch::main(&name, args);
+    }
+    match args.split_first() {
+        Some((role, [])) if role == room::ROLE => room::main(),
+        Some((role, command)) if role == init::leader::ROLE => init::leader::main(command),
+        _ => {
+            report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");
+            ExitCode::from(2)
+        }
+    }
+}

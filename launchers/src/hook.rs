@@ -1,0 +1,71 @@
+//! `defenseclaw-hook`: carries one hook's payload to the gateway, and exits with the verdict.
+//!
+//! Agents run the tool after any exit status but 2, and after their own timeout. So every way to
+//! fail ends in status 2, in time. Nothing here reads the environment, which the agent controls.
+
+use std::ffi::OsString;
+use std::io::{self, Read};
+use std::os::linux::net::SocketAddrExt;
+use std::os::unix::net::{SocketAddr, UnixStream};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use crate::layout::HOOK_SOCKET;
+use crate::wire::{HookCall, HookReply, MAX_PAYLOAD_BYTES, frame};
+use crate::{report, sys};
+
+pub const BLOCK: u8 = 2;
+/// Agents are configured to wait 30 seconds for a hook.
+pub const DEADLINE_SECONDS: u32 = 27;
+/// Long enough for a gateway to restart.
+const FIRST_REPLY: Duration = Duration::from_secs(5);
+
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error("usage: defenseclaw-hook --connector NAME")]
+    Usage,
+    #[error("its input could not be read: {0}")]
+    Input(io::Error),
+    #[error(
+        "the gateway did not answer: {0}. Any `defenseclaw sandbox` command on the host, such as \
+         `defenseclaw sandbox list`, restarts it"
+    )]
+    Gateway(#[from] io::Error),
+}
+
+pub fn main(args: &[OsString]) -> ExitCode {
+    sys::signals::block_call_on_any_signal(DEADLINE_SECONDS);
+    match ask_gateway(args) {
+        Ok(None) => return ExitCode::SUCCESS,
+        Ok(Some(reason)) => report(reason),
+        Err(failure) => report(format_args!("DefenseClaw blocked this call unjudged: {failure}.")),
+    }
+    ExitCode::from(BLOCK)
+}
+
+/// The reason to block, if there is one.
+fn ask_gateway(args: &[OsString]) -> Result<Option<String>, Failure> {
+    let connector = match args {
+        [flag, name] if flag == "--connector" => name.to_str(),
+        [joined] => joined.to_str().and_then(|text| text.strip_prefix("--connector=")),
+        _ => None,
+    };
+    let connector = connector.ok_or(Failure::Usage)?;
+
+    let mut payload = Vec::with_capacity(4096);
+    let mut input = io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1);
+    input.read_to_end(&mut payload).map_err(Failure::Input)?;
+    let payload = (payload.len() <= MAX_PAYLOAD_BYTES).then_some(&payload[..]);
+
+    let gateway = UnixStream::connect_addr(&SocketAddr::from_abstract_name(HOOK_SOCKET)?)?;
+    gateway.set_write_timeout(Some(FIRST_REPLY))?;
+    gateway.set_read_timeout(Some(FIRST_REPLY))?;
+    frame::write(&gateway, &HookCall { connector, payload })?;
+    loop {
+        match frame::read(&gateway)? {
+            HookReply::Pending => gateway.set_read_timeout(None)?,
+            HookReply::Allow => return Ok(None),
+            HookReply::Block(reason) => return Ok(Some(reason)),
+        }
+    }
+}

@@ -1,0 +1,142 @@
+//! Makes the plan's files and mounts the only ones that this process can reach.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, FileType};
+use rustix::mount::{
+    self, FsMountFlags, FsOpenFlags, MountAttrFlags, MountPropagationFlags, MoveMountFlags,
+    OpenTreeFlags, UnmountFlags,
+};
+
+use super::identity::Identity;
+use super::plan::{During, Failure, Plan, Source, Step};
+use crate::sys;
+
+const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
+const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+/// A device on a read-only mount can be written; only its node cannot be changed.
+const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+
+pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
+    // Otherwise our mounts would appear on the host, and the host's later ones here.
+    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+    mount::mount_change("/", private).during(Step::Namespaces)?;
+
+    // Sources are host paths, so each is opened while the host is still in view.
+    let sources = plan
+        .mounts
+        .iter()
+        .map(|mount| open_source(&mount.source, &mount.target, identity))
+        .collect::<Result<Vec<_>, _>>()?;
+    enter_root(plan, &sources).during(Step::Root)?;
+
+    // Targets are resolved only now, so that no link in the image can lead back to the host.
+    for (mount, source) in plan.mounts.iter().zip(sources) {
+        let attached = match attach(&source, &mount.target) {
+            // The target is inside an earlier mount, as a project under /tmp is.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                fs::create_dir_all(&mount.target).and_then(|()| attach(&source, &mount.target))
+            }
+            result => result,
+        };
+        attached.during(Step::Mount(mount.target.clone()))?;
+    }
+    Ok(())
+}
+
+/// A mount that is not attached anywhere yet.
+fn open_source(source: &Source, target: &Path, identity: &Identity) -> Result<OwnedFd, Failure> {
+    let opened = match source {
+        Source::ReadOnly(path) => bind(path, READ_ONLY),
+        Source::Device(path) => bind(path, DEVICE),
+        Source::Home(path) | Source::Project(path) => bind(path, WRITABLE),
+        Source::Merged(folders) => merge(folders),
+        Source::Empty => create("tmpfs", &[("mode", "755")], READ_ONLY),
+        Source::Scratch => create("tmpfs", &[("mode", "1777")], WRITABLE),
+        Source::Processes => create("proc", &[], WRITABLE),
+        Source::Terminals => create("devpts", &[("ptmxmode", "666"), ("mode", "620")], NO_SETUID),
+    };
+    let opened = opened.during(Step::Mount(target.into()))?;
+    if let (Source::Project(path), Some(map)) = (source, identity.project_map()) {
+        let mapped = sys::mounts::restrict(opened.as_fd(), WRITABLE, Some(map));
+        mapped.during(Step::ProjectOwner(path.clone()))?;
+    }
+    Ok(opened)
+}
+
+/// Pivots into the image, topped by a layer with the plan's files and mount points.
+fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
+    // Older kernels merge only attached folders. The working folder has served, so it is covered.
+    let scaffold = create("tmpfs", &[("mode", "755")], WRITABLE)?;
+    attach(&scaffold, Path::new("."))?;
+    rustix::process::fchdir(&scaffold)?;
+    fs::create_dir("top")?;
+    fs::create_dir("root")?;
+
+    for (path, contents) in &plan.files {
+        create_in_top(path, |path| fs::write(path, contents))?;
+    }
+    for (path, target) in &plan.links {
+        create_in_top(path, |path| std::os::unix::fs::symlink(target, path))?;
+    }
+    for (mount, source) in plan.mounts.iter().zip(sources) {
+        if FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode).is_dir() {
+            create_in_top(&mount.target, |path| fs::create_dir_all(path))?;
+        } else {
+            create_in_top(&mount.target, |path| File::create(path).map(drop))?;
+        }
+    }
+
+    let layers: Vec<_> = [PathBuf::from("top")].into_iter().chain(plan.layers.clone()).collect();
+    attach(&merge(&layers)?, Path::new("root"))?;
+    std::env::set_current_dir("root")?;
+    // This stacks the old root on the new one, from where it is detached: see pivot_root(2).
+    rustix::process::pivot_root(".", ".")?;
+    mount::unmount(".", UnmountFlags::DETACH)?;
+    std::env::set_current_dir("/")
+}
+
+fn create_in_top(path: &Path, create: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    let path = Path::new("top").join(path.strip_prefix("/").unwrap_or(path));
+    match (create(&path), path.parent()) {
+        (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
+            fs::create_dir_all(parent)?;
+            create(&path)
+        }
+        (result, _) => result,
+    }
+}
+
+fn bind(path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
+    let copy = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
+    let tree = mount::open_tree(CWD, path, copy)?;
+    sys::mounts::restrict(tree.as_fd(), flags, None)?;
+    Ok(tree)
+}
+
+fn merge(folders: &[PathBuf]) -> io::Result<OwnedFd> {
+    // By descriptor, because the option's own syntax gives meaning to `:`, `,` and `\` in a path.
+    let open = folders.iter().map(File::open).collect::<io::Result<Vec<_>>>()?;
+    let paths: Vec<_> = open.iter().map(|f| format!("/proc/self/fd/{}", f.as_raw_fd())).collect();
+    create("overlay", &[("lowerdir", &paths.join(":"))], READ_ONLY)
+}
+
+fn create(kind: &str, options: &[(&str, &str)], flags: MountAttrFlags) -> io::Result<OwnedFd> {
+    let context = mount::fsopen(kind, FsOpenFlags::FSOPEN_CLOEXEC)?;
+    mount::fsconfig_set_string(&context, "source", kind)?;
+    for (key, value) in options {
+        mount::fsconfig_set_string(&context, *key, *value)?;
+    }
+    mount::fsconfig_create(&context)?;
+    Ok(mount::fsmount(&context, FsMountFlags::FSMOUNT_CLOEXEC, flags)?)
+}
+
+fn attach(source: &OwnedFd, target: &Path) -> io::Result<()> {
+    Ok(mount::move_mount(source, "", CWD, target, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?)
+}

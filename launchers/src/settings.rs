@@ -1,0 +1,28 @@
+//! What differs between two sandboxes of one image.
+
+use serde::{Deserialize, Serialize};
+
+use crate::layout::PROXY_PORT;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Settings {
+    /// The agent keeps its permission prompts.
+    pub safe: bool,
+    /// Names that mean the sandbox itself, and so bypass the proxy.
+    pub local_names: Vec<String>,
+}
+
+impl Settings {
+    /// The variables that send programs to the proxy, in both cases because programs disagree.
+    pub fn proxy_env(&self) -> Vec<(String, String)> {
+        let proxy = format!("http://127.0.0.1:{PROXY_PORT}");
+        let local = self.local_names.join(",");
+        [("HTTP_PROXY", &proxy), ("HTTPS_PROXY", &proxy), ("NO_PROXY", &local)]
+            .into_iter()
+            .flat_map(|(name, value)| {
+                [name.into(), name.to_lowercase()].map(|n| (n, value.clone()))
+            })
+            .chain([("NODE_USE_ENV_PROXY".into(), "1".into())])
+            .collect()
+    }
+}

@@ -1,0 +1,13 @@
+//! The system calls that have no safe wrapper. All of the project's `unsafe` is below this module.
+
+#![allow(unsafe_code)]
+
+pub mod mounts;
+pub mod network;
+pub mod process;
+pub mod signals;
+
+/// Turns C's "-1 and `errno`" into a result.
+fn checked(result: impl Into<i64>) -> std::io::Result<()> {
+    if result.into() == -1 { Err(std::io::Error::last_os_error()) } else { Ok(()) }
+}

@@ -1,0 +1,65 @@
+//! Forking, namespaces, and what a child does before it executes.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::Pid;
+use rustix::thread::UnshareFlags;
+
+use super::checked;
+
+/// Proof that the process has one thread and owns no file but the standard three.
+pub struct FreshProcess(());
+
+impl FreshProcess {
+    /// Closes every other file that the parent left open. Only the start of `main` may call this.
+    pub(crate) fn claim() -> io::Result<Self> {
+        // SAFETY: at the start of `main`, no value owns a descriptor above the standard three.
+        checked(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) })?;
+        Ok(Self(()))
+    }
+
+    /// Gives the child's id in the parent, and `None` in the child.
+    pub fn fork(&self) -> io::Result<Option<Pid>> {
+        // SAFETY: with one thread, the child inherits no lock that another thread holds.
+        let pid = unsafe { libc::fork() };
+        checked(pid)?;
+        Ok(Pid::from_raw(pid))
+    }
+
+    pub fn unshare(&self, namespaces: UnshareFlags) -> io::Result<()> {
+        // SAFETY: the hazard is a descriptor table that threads stop sharing, and there is one thread.
+        Ok(unsafe { rustix::thread::unshare_unsafe(namespaces) }?)
+    }
+}
+
+/// Has the command start in a new process group that owns the terminal on its standard input.
+pub fn start_in_foreground(command: &mut Command) {
+    let take_terminal = || {
+        rustix::process::setpgid(None, None)?;
+        // SAFETY: neither disposition runs any of our code. A background group that takes the
+        // terminal is stopped unless it ignores this signal.
+        unsafe { libc::signal(libc::SIGTTOU, libc::SIG_IGN) };
+        let taken = rustix::termios::tcsetpgrp(rustix::stdio::stdin(), rustix::process::getpid());
+        // SAFETY: as above.
+        unsafe { libc::signal(libc::SIGTTOU, libc::SIG_DFL) };
+        Ok(taken?)
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { command.pre_exec(take_terminal) };
+}
+
+/// Has a long-lived command start in a session of its own, with none of the files that our own
+/// parent left open. A daemon that kept a pipe open would hang whoever reads from it.
+pub fn start_detached(command: &mut Command) {
+    let detach = || {
+        rustix::process::setsid()?;
+        // SAFETY: it only marks descriptors, so each stays valid until the program is replaced.
+        checked(unsafe {
+            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
+        })
+    };
+    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
+    unsafe { command.pre_exec(detach) };
+}

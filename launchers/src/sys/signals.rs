@@ -1,0 +1,52 @@
+//! Signal dispositions.
+
+use std::mem::MaybeUninit;
+
+use libc::c_int;
+
+/// Forgets what the parent ignored or blocked, as `nohup` and background jobs do.
+pub fn reset() {
+    for signal in 1..32 {
+        // Rust ignores SIGPIPE for its own sake, and restores it for each child.
+        if signal != libc::SIGPIPE {
+            // SAFETY: the default disposition runs none of our code.
+            unsafe { libc::signal(signal, libc::SIG_DFL) };
+        }
+    }
+    unblock_all();
+}
+
+/// From now on, a crash, a signal that would end us, or the deadline exits with the block status.
+pub fn block_call_on_any_signal(deadline_seconds: u32) {
+    let harmless = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
+    let handler: extern "C" fn(c_int) = block_call;
+    for signal in (1..=libc::SIGRTMAX()).filter(|signal| !harmless.contains(signal)) {
+        // SAFETY: the handler makes only async-signal-safe calls, and never returns.
+        unsafe { libc::signal(signal, handler as libc::sighandler_t) };
+    }
+    unblock_all();
+    // SAFETY: it takes no pointer.
+    unsafe { libc::alarm(deadline_seconds) };
+}
+
+extern "C" fn block_call(signal: c_int) {
+    let reason: &[u8] = if signal == libc::SIGALRM {
+        b"DefenseClaw blocked this call unjudged: no verdict came in time.\n"
+    } else {
+        b"DefenseClaw blocked this call unjudged: its hook was interrupted.\n"
+    };
+    // SAFETY: the pointer and length are those of a static string.
+    unsafe {
+        libc::write(libc::STDERR_FILENO, reason.as_ptr().cast(), reason.len());
+        libc::_exit(crate::hook::BLOCK.into());
+    }
+}
+
+fn unblock_all() {
+    let mut none = MaybeUninit::uninit();
+    // SAFETY: `sigemptyset` initialises the set before `sigprocmask` reads it.
+    unsafe {
+        libc::sigemptyset(none.as_mut_ptr());
+        libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
+    }
+}
