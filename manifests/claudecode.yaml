@@ -2,6 +2,21 @@ format: 1
 title: Claude Code
 version: 2.1.358
 
+glibc:
+  any: "2.26"
+
+sources:
+  cli:
+    archive:
+      x86_64:
+        npm: "@anthropic-ai/claude-code-linux-x64@2.1.358"
+        sha256: 2da49c7c61ec87f27789f9f2e0cbd40b39a1dffa156f10df74c3e674cd83368a
+      aarch64:
+        npm: "@anthropic-ai/claude-code-linux-arm64@2.1.358"
+        sha256: 481284aeba50821b2ba3dbd10a9e94e348f85ccc3133b9b8b50ac80123693844
+    unpack:
+      package/claude: /usr/local/lib/defenseclaw/bin/claude
+
 files:
   # With "args", no shell starts the hook, so no shell setting can skip it.
   /etc/claude-code/managed-settings.json: |

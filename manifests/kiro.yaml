@@ -2,6 +2,39 @@ format: 1
 title: Kiro CLI
 version: 2.24.1
 
+glibc:
+  x86_64: "2.34"
+  aarch64: "2.39"
+
+releases:
+  source: cli
+  urls:
+    - https://prod.download.cli.kiro.dev/stable/{version}/manifest.json
+    - https://prod.download.cli.kiro.dev/stable/latest/manifest.json
+
+sources:
+  cli:
+    archive:
+      x86_64:
+        url: https://prod.download.cli.kiro.dev/stable/2.24.1/kirocli-x86_64-linux.tar.gz
+        sha256: 9ddc94fe5d1c7530e14bf93b98e78b0bc74e3a36e14cfcf756373ba65ce41a2a
+      aarch64:
+        url: https://prod.download.cli.kiro.dev/stable/2.24.1/kirocli-aarch64-linux.tar.gz
+        sha256: 3cdffc3bd2fffab374793ff5d14f5332064aef986572ba8b81096188c9febab3
+    unpack:
+      kirocli/bin/kiro-cli: /usr/local/lib/defenseclaw/bin/kiro-cli
+      kirocli/bin/kiro-cli-chat: /usr/local/lib/defenseclaw/bin/kiro-cli-chat
+  # Kiro's own zip has no pin, so each file has one. Hugging Face serves the same bytes.
+  model:
+    zip: https://desktop-release.q.us-east-1.amazonaws.com/models/all-MiniLM-L6-v2.zip
+    files:
+      /usr/local/lib/defenseclaw/models/all-MiniLM-L6-v2/model.safetensors:
+        url: https://huggingface.co/sentence-transformers/all-MiniLM-L6-v2/resolve/main/model.safetensors
+        sha256: 53aa51172d142c89d9012cce15ae4d6cc0ca6895895114379cacb4fab128d9db
+      /usr/local/lib/defenseclaw/models/all-MiniLM-L6-v2/tokenizer.json:
+        url: https://huggingface.co/sentence-transformers/all-MiniLM-L6-v2/resolve/main/tokenizer.json
+        sha256: be50c3628f2bf5bb5e3a7f17b1f74611b2561a3a27eeab05e5aa30f411572037
+
 files:
   # Kiro picks an agent by the name inside any file of its agent folder, so this one stands alone.
   /usr/local/lib/defenseclaw/kiro/defenseclaw.json: |

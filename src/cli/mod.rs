@@ -1,5 +1,6 @@
 //! The command line. It parses and prints; the features hold the logic.
 
+mod image;
 pub mod output;
 mod sandbox;
 

@@ -1,1 +1,5 @@
 //! What we know about each agent: its manifest, and the shape of its hooks.
+
+pub mod manifest;
+
+pub use manifest::{HookCheck, Manifest, ManifestError};

@@ -1,0 +1,131 @@
+//! `defenseclaw sandbox image …`
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use indicatif::HumanBytes;
+
+use super::output::{self, Format};
+use crate::harness::Manifest;
+use crate::home::Home;
+use crate::image::{self, Base, Prune, Removed, Request, Store, Summary};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Build a harness's image, unless it is up to date, and print its digest
+    #[command(after_help = "Examples:
+  defenseclaw sandbox image build kiro
+  defenseclaw sandbox image build kiro --from kirocli-x86_64-linux.tar.gz --from all-MiniLM-L6-v2.zip
+  defenseclaw sandbox image build shell --base docker.io/library/debian:13")]
+    Build {
+        /// kiro, claudecode, shell, or a manifest of your own
+        harness: String,
+        /// host, pinned, an OCI reference, or the path of an image archive or OCI layout
+        #[arg(long, default_value_t)]
+        base: Base,
+        /// Use this file in place of a download; it must match a pin
+        #[arg(long, value_name = "FILE")]
+        from: Vec<PathBuf>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the images, the most recently used first
+    #[command(after_help = "Example:\n  defenseclaw sandbox image list --json")]
+    List {
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Pin another version from the vendor's release manifest
+    #[command(after_help = "Example:\n  defenseclaw sandbox image pin kiro 2.29.0")]
+    Pin {
+        harness: String,
+        /// The built-in version removes the pin
+        version: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove superseded images that no sandbox uses, and what failed builds left
+    #[command(after_help = "Example:\n  defenseclaw sandbox image prune --all")]
+    Prune {
+        /// Remove every image that no sandbox uses
+        #[arg(long)]
+        all: bool,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Remove images
+    #[command(after_help = "Example:\n  defenseclaw sandbox image rm kiro 3f9a1c")]
+    Rm {
+        /// A harness, for all of its images, or the start of a digest
+        #[arg(required = true, value_name = "IMAGE")]
+        images: Vec<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+}
+
+pub fn run(command: Command) -> miette::Result<ExitCode> {
+    let home = Home::from_env()?;
+    let store = Store::open(&home)?;
+    let note = &|text: &str| output::note(text);
+    match command {
+        Command::Build { harness, base, from, format } => {
+            let manifest = Manifest::load(&home, &harness)?;
+            let request = Request { manifest: &manifest, base: &base, from: &from };
+            let image = store.ensure(&request, note, &|_| Ok(()))?;
+            if format.json {
+                output::json(&store.describe(&image)?)
+            } else {
+                output::line(&image.digest)
+            }
+        }
+        Command::List { format } => list(&store.list()?, format),
+        Command::Pin { harness, version, format } => {
+            let pin = image::pin(&home, &harness, &version, note)?;
+            if format.json {
+                let archives = pin.map(|pin| pin.archives);
+                output::json(
+                    &serde_json::json!({"harness": harness, "version": version, "archives": archives}),
+                )
+            } else {
+                output::line(format_args!("the next {harness} image will have version {version}"))
+            }
+        }
+        Command::Prune { all, format } => {
+            let scope = if all { Prune::AllUnused } else { Prune::Superseded };
+            removed(&store.prune(scope, &BTreeSet::new(), note)?, format)
+        }
+        Command::Rm { images, format } => {
+            removed(&store.remove(&images, &BTreeSet::new(), note)?, format)
+        }
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn list(images: &[Summary], format: Format) -> miette::Result<()> {
+    if format.json {
+        return output::json(&images);
+    }
+    let rows = images.iter().map(|image| {
+        [
+            image.harness.clone(),
+            image.version.clone().unwrap_or_else(|| "-".into()),
+            image.digest.short(),
+            HumanBytes(image.size).to_string(),
+            format!("{:.0}", image.built),
+            image.base.to_string(),
+        ]
+    });
+    output::table(["HARNESS", "VERSION", "DIGEST", "SIZE", "BUILT", "BASE"], rows)
+}
+
+fn removed(removed: &Removed, format: Format) -> miette::Result<()> {
+    if format.json {
+        return output::json(removed);
+    }
+    for image in &removed.images {
+        output::line(format_args!("removed {} {}", image.harness, image.digest.short()))?;
+    }
+    output::line(format_args!("freed {}", HumanBytes(removed.freed_bytes)))
+}

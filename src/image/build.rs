@@ -1,0 +1,84 @@
+//! Assembles an image from its parts, making those that the store lacks.
+
+use std::path::Path;
+
+use jiff::Timestamp;
+use launchers::layout::{BIN_DIR, GUEST_NAME, HOOK_NAME, LAUNCH_FILE, LAUNCHER_SUFFIX};
+
+use super::error::Result;
+use super::fetch::Downloader;
+use super::layer::LayerWriter;
+use super::recipe::Recipe;
+use super::source::Supplier;
+use super::store::{Part, Record};
+use super::{Note, Request, Store, oci};
+use crate::harness::Manifest;
+use crate::harness::manifest::Format;
+
+static GUEST: &[u8] = include_bytes!(env!("DEFENSECLAW_GUEST_PATH"));
+
+/// Stores all of the image but the record that makes it usable, and returns that record.
+pub fn assemble(store: &Store, recipe: &Recipe, request: &Request, note: Note) -> Result<Record> {
+    let manifest = recipe.manifest;
+    let downloader = Downloader::new(store, note);
+    let supplier = Supplier::new(&downloader, manifest, request.from)?;
+
+    let mut parts = Vec::new();
+    if let Some((key, foreign)) = &recipe.foreign {
+        parts.push(store.part(key, note, |work| foreign.import(&downloader, work))?);
+    }
+    for (key, name, source) in &recipe.sources {
+        parts.push(store.part(key, note, |work| supplier.layer(name, source, work))?);
+    }
+    parts.push(store.part(&recipe.top, note, |work| top_layer(store, manifest, work))?);
+
+    let env: Vec<String> = parts.iter().flat_map(|part| part.env.clone()).collect();
+    let diff_ids = parts.iter().flat_map(|part| part.diff_ids.clone()).collect();
+    let layers: Vec<_> = parts.into_iter().flat_map(|part| part.layers).collect();
+    let config = oci::Config {
+        platform: oci::Platform::ours(),
+        config: Some(oci::Execution { env: Some(env.clone()) }),
+        rootfs: oci::RootFs { kind: "layers".into(), diff_ids },
+    };
+    let config = store.add_document(oci::CONFIG, &config)?;
+    let blobs = layers.iter().chain([&config]).map(|blob| blob.digest).collect();
+    let size = layers.iter().map(|layer| layer.size).sum();
+
+    let mut annotations = oci::Annotations::from([(oci::TITLE.into(), manifest.title.clone())]);
+    annotations.extend(manifest.version.clone().map(|version| (oci::VERSION.into(), version)));
+    let document = oci::Manifest {
+        schema_version: 2,
+        media_type: oci::MANIFEST.into(),
+        config,
+        layers,
+        annotations: Some(annotations),
+    };
+    Ok(Record {
+        format: Format,
+        harness: manifest.name.clone(),
+        version: manifest.version.clone(),
+        base: recipe.base.clone(),
+        manifest: store.add_document(oci::MANIFEST, &document)?,
+        size,
+        built: Timestamp::now(),
+        env,
+        parts: recipe.parts(),
+        blobs,
+        downloads: manifest.sources.values().flat_map(|source| source.pins()).collect(),
+    })
+}
+
+/// The guest, the names that it answers to, and the manifest's own files.
+fn top_layer(store: &Store, manifest: &Manifest, work: &Path) -> Result<Part> {
+    let mut layer = LayerWriter::new("the manifest", work)?;
+    let bin = Path::new(BIN_DIR);
+    layer.add_bytes(&bin.join(GUEST_NAME), true, GUEST)?;
+    for name in [HOOK_NAME, &format!("{}{LAUNCHER_SUFFIX}", manifest.name)] {
+        layer.add_symlink(&bin.join(name), Path::new(GUEST_NAME))?;
+    }
+    layer.add_bytes(Path::new(LAUNCH_FILE), false, &serde_json::to_vec(&manifest.launch)?)?;
+    for (path, text) in &manifest.files {
+        layer.add_bytes(Path::new(path), text.starts_with("#!"), text.as_bytes())?;
+    }
+    layer.finish(store)
+}

@@ -1,0 +1,171 @@
+//! Pulls from a registry that follows the OCI distribution specification.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
+use reqwest::StatusCode;
+use url::Url;
+
+use super::http::{Get, is_loopback, shown};
+use super::{Downloader, FetchError, docker_login};
+use crate::digest::Digest;
+use crate::image::Reference;
+use crate::image::base::Blobs;
+use crate::image::error::{ImageError, Result, verify};
+use crate::image::oci::{self, Descriptor};
+
+const DOCKER_HUB_API: &str = "registry-1.docker.io";
+const MANIFEST_TYPES: [&str; 4] =
+    [oci::INDEX, oci::MANIFEST, oci::DOCKER_INDEX, oci::DOCKER_MANIFEST];
+
+pub struct Registry<'a> {
+    downloader: &'a Downloader<'a>,
+    reference: &'a Reference,
+    /// Ends in `/v2/REPOSITORY/`.
+    api: Url,
+    authorization: RefCell<Option<String>>,
+}
+
+impl<'a> Registry<'a> {
+    pub fn new(downloader: &'a Downloader, reference: &'a Reference) -> Result<Self> {
+        let Reference { registry, repository, .. } = reference;
+        let host = if registry == Reference::DOCKER_HUB { DOCKER_HUB_API } else { registry };
+        let api = |scheme| {
+            let parsed = Url::parse(&format!("{scheme}://{host}/v2/{repository}/"));
+            parsed.map_err(|error| ImageError::bad_base(reference, error))
+        };
+        let (plain, secure) = (api("http")?, api("https")?);
+        // A registry on this machine may speak either. One that expects TLS answers 400 or hangs up.
+        let speaks_plain = || {
+            let mut ping = plain.clone();
+            ping.set_path("/v2/");
+            match downloader.http.send(&Get::new(ping), 0) {
+                Err(FetchError::Status { status, .. }) => status != StatusCode::BAD_REQUEST,
+                answer => answer.is_ok(),
+            }
+        };
+        let api = if is_loopback(&plain) && speaks_plain() { plain } else { secure };
+        Ok(Self { downloader, reference, api, authorization: RefCell::new(None) })
+    }
+
+    /// The index or manifest that the reference names.
+    pub fn top_document(&self) -> Result<Vec<u8>> {
+        let Reference { tag, digest, .. } = self.reference;
+        let name = digest.map(String::from).or_else(|| tag.clone()).unwrap_or_default();
+        let document = self.read(&format!("manifests/{name}"))?;
+        if let Some(expected) = digest {
+            verify(&self.reference.to_string(), *expected, Digest::of(&document))?;
+        }
+        Ok(document)
+    }
+
+    fn read(&self, path: &str) -> Result<Vec<u8>> {
+        self.authorized(path, |get| self.downloader.http.document(get, oci::MAX_DOCUMENT_BYTES))
+    }
+
+    /// Runs `request`, and once more with new credentials if it is challenged: tokens expire.
+    fn authorized<T>(&self, path: &str, request: impl Fn(&Get) -> Result<T>) -> Result<T> {
+        let mut url = self.api.clone();
+        url.set_path(&format!("{}{path}", self.api.path()));
+        let attempt = || {
+            let authorization = self.authorization.borrow().clone();
+            request(&Get {
+                url: url.clone(),
+                authorization,
+                accept: Some(MANIFEST_TYPES.join(", ")),
+            })
+        };
+        let result = match attempt() {
+            Err(ImageError::Fetch(FetchError::Status { challenge: Some(challenge), .. })) => {
+                self.answer(&challenge).and_then(|answer| {
+                    self.authorization.replace(answer);
+                    attempt()
+                })
+            }
+            result => result,
+        };
+        result.map_err(|error| match error {
+            ImageError::Fetch(FetchError::Status {
+                status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN,
+                ..
+            }) => {
+                let Reference { registry, repository, .. } = self.reference.clone();
+                FetchError::Denied { registry, repository }.into()
+            }
+            other => other,
+        })
+    }
+
+    /// The `Authorization` header that meets a challenge.
+    fn answer(&self, challenge: &str) -> Result<Option<String>> {
+        let login = docker_login::authorization(&self.reference.registry, self.downloader.note)?;
+        let (scheme, parameters) = parse_challenge(challenge);
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return Ok(login);
+        }
+        let bad = |url, problem: &str| FetchError::BadAnswer {
+            address: shown(url),
+            problem: problem.into(),
+        };
+        let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
+        // A distant registry has no business sending us to a service on this machine.
+        let realm = realm.filter(|realm| is_loopback(&self.api) || !is_loopback(realm));
+        let mut url = realm.ok_or_else(|| bad(&self.api, "names no usable token service"))?;
+        url.query_pairs_mut()
+            .extend_pairs(parameters.get_key_value("service"))
+            .append_pair("scope", &format!("repository:{}:pull", self.reference.repository));
+
+        let get = Get { authorization: login, ..Get::new(url) };
+        let answer = self.downloader.http.document(&get, oci::MAX_DOCUMENT_BYTES)?;
+        let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();
+        let token = answer["token"].as_str().or_else(|| answer["access_token"].as_str());
+        Ok(Some(format!("Bearer {}", token.ok_or_else(|| bad(&get.url, "sent no token"))?)))
+    }
+}
+
+impl Blobs for Registry<'_> {
+    fn document(&self, descriptor: &Descriptor) -> Result<Vec<u8>> {
+        let is_manifest = MANIFEST_TYPES.contains(&descriptor.media_type.as_str());
+        self.read(&format!(
+            "{}/{}",
+            if is_manifest { "manifests" } else { "blobs" },
+            descriptor.digest
+        ))
+    }
+
+    fn store_layer(&self, &Descriptor { digest, size, .. }: &Descriptor) -> Result<()> {
+        let path = self.downloader.store.blob_path(digest);
+        self.authorized(&format!("blobs/{digest}"), |get| {
+            self.downloader.fetch(get, digest, size, &path)
+        })
+    }
+}
+
+/// Splits `Bearer realm="…",service=…` into its scheme and its parameters.
+fn parse_challenge(challenge: &str) -> (&str, BTreeMap<String, &str>) {
+    let (scheme, mut rest) = challenge.split_once(' ').unwrap_or((challenge, ""));
+    let mut parameters = BTreeMap::new();
+    while let Some((name, after)) = rest.split_once('=') {
+        let (text, end) = after.strip_prefix('"').map_or((after, ','), |quoted| (quoted, '"'));
+        let (value, after) = text.split_once(end).unwrap_or((text, ""));
+        parameters.insert(name.trim_matches([',', ' ']).to_lowercase(), value);
+        rest = after;
+    }
+    (scheme, parameters)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_challenge_may_have_commas_in_quotes_and_values_without_them() {
+        let (scheme, parameters) = parse_challenge(
+            r#"Bearer scope="r:a:pull,push", Service=s,realm="https://t.test/?a=b""#,
+        );
+        assert_eq!(scheme, "Bearer");
+        assert_eq!(parameters["scope"], "r:a:pull,push");
+        assert_eq!(parameters["service"], "s");
+        assert_eq!(parameters["realm"], "https://t.test/?a=b");
+    }
+}
