@@ -92,8 +92,8 @@ struct Document {
     version: Option<String>,
     glibc: Option<BTreeMap<Architecture, GlibcVersion>>,
     releases: Option<Releases>,
-    sources: BTreeMap<String, Option<Source>>,
-    files: BTreeMap<ImagePath, Option<String>>,
+    sources: Option<BTreeMap<String, Option<Source>>>,
+    files: Option<BTreeMap<ImagePath, Option<String>>>,
     service_hosts: Option<Vec<String>>,
     launch: Option<Launch>,
     check: Option<HookCheck>,
@@ -148,8 +148,8 @@ impl Manifest {
         replace(&mut self.service_hosts, document.service_hosts);
         replace(&mut self.launch, document.launch);
         replace(&mut self.check, document.check.map(Some));
-        merge(&mut self.sources, document.sources)?;
-        merge(&mut self.files, document.files)
+        merge(&mut self.sources, document.sources.unwrap_or_default())?;
+        merge(&mut self.files, document.files.unwrap_or_default())
     }
 }
 

@@ -15,7 +15,6 @@ mod source;
 mod store;
 mod unpack;
 
-use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -48,5 +47,5 @@ pub struct Image {
     /// Where the host can execute the image's guest.
     pub guest: PathBuf,
     /// A lock that keeps `prune` and `rm` away.
-    _lease: Arc<File>,
+    _lease: Arc<store::Lock>,
 }

@@ -38,7 +38,7 @@ impl Pin {
         source: &str,
     ) -> Result<Option<String>, ManifestError> {
         let (built_in, users) = Manifest::before_overrides(home, harness)?;
-        if users.version.is_some() || users.sources.contains_key(source) {
+        if users.version.is_some() || users.sources.unwrap_or_default().contains_key(source) {
             let file = user_file(home, harness);
             return Err(ManifestError::PinOverridden { file, source_name: source.into() });
         }

@@ -90,3 +90,44 @@ impl fmt::Display for Reference {
         self.digest.iter().try_for_each(|digest| write!(formatter, "@{digest}"))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    #[test]
+    fn dockers_defaults_are_filled_in() {
+        let pinned = format!("docker.io/library/a@sha256:{}", "0".repeat(64));
+        let cases = [
+            ("debian", "docker.io/library/debian:latest"),
+            ("index.docker.io/team/a:1", "docker.io/team/a:1"),
+            ("localhost/a", "localhost/a:latest"),
+            ("[::1]:5000/a/b:v_1", "[::1]:5000/a/b:v_1"),
+            (&pinned["docker.io/library/".len()..], &pinned),
+        ];
+        for (typed, meant) in cases {
+            assert_eq!(Reference::parse(typed).unwrap().to_string(), meant);
+        }
+    }
+
+    #[test]
+    fn a_name_cannot_steer_the_address() {
+        for typed in ["", "a/../b", "a.test/b?c", "u@a.test/b", "a:", "a:../b", "a@sha256:0", "A"] {
+            assert_eq!(Reference::parse(typed), None, "{typed}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..Default::default() })]
+
+        #[test]
+        fn what_is_shown_reads_back_the_same(typed in "(a|b1|docker.io|localhost|é|[:/.@_-]){0,8}") {
+            if let Some(reference) = Reference::parse(&typed) {
+                prop_assert_eq!(Reference::parse(&reference.to_string()), Some(reference));
+            }
+        }
+    }
+}

@@ -11,23 +11,34 @@ use crate::image::error::Result;
 
 const STORE_LOCK: &str = "lock";
 
+/// A locked file.
+#[derive(Debug)]
+pub struct Lock(pub(super) File);
+
+impl Drop for Lock {
+    /// Closing is not enough, as a process that was forked meanwhile shares the lock.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
+}
+
 impl Store {
     /// Any number of builds may hold this together.
-    pub(in crate::image) fn lock_for_adding(&self, note: Note) -> Result<File> {
+    pub(in crate::image) fn lock_for_adding(&self, note: Note) -> Result<Lock> {
         let file = open(&self.root.join(STORE_LOCK))?;
         if is_held(file.try_lock_shared())? {
             note("waiting for images to be removed");
             file.lock_shared()?;
         }
-        Ok(file)
+        Ok(Lock(file))
     }
 
-    pub(super) fn lock_for_removing(&self, note: Note) -> Result<File> {
+    pub(super) fn lock_for_removing(&self, note: Note) -> Result<Lock> {
         lock_alone(&self.root.join(STORE_LOCK), note)
     }
 
     /// The holder must also hold the store, as a removal deletes these files.
-    pub(in crate::image) fn lock_item(&self, name: &str, note: Note) -> Result<File> {
+    pub(in crate::image) fn lock_item(&self, name: &str, note: Note) -> Result<Lock> {
         lock_alone(&self.root.join(WORK).join(format!("{name}.lock")), note)
     }
 }
@@ -41,13 +52,13 @@ pub fn is_held(attempt: std::result::Result<(), TryLockError>) -> Result<bool> {
     }
 }
 
-fn lock_alone(path: &Path, note: Note) -> Result<File> {
+fn lock_alone(path: &Path, note: Note) -> Result<Lock> {
     let file = open(path)?;
     if is_held(file.try_lock())? {
         note("waiting for another build");
         file.lock()?;
     }
-    Ok(file)
+    Ok(Lock(file))
 }
 
 fn open(path: &Path) -> Result<File> {

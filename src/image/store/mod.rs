@@ -22,6 +22,7 @@ use std::sync::Arc;
 use launchers::layout::{BIN_DIR, GUEST_NAME};
 
 pub use self::disk::BulkFile;
+pub use self::lock::Lock;
 pub use self::part::Part;
 pub use self::prune::{Prune, Removed};
 pub use self::record::{Record, Summary};
@@ -107,7 +108,7 @@ impl Store {
         Ok(disk::rename(&staged, path)?)
     }
 
-    fn image(&self, record: &Record, lease: std::fs::File) -> Image {
+    fn image(&self, record: &Record, lease: Lock) -> Image {
         let layers = self.unpacked(record);
         let mut guest = layers.first().cloned().unwrap_or_default();
         guest.extend([BIN_DIR.trim_start_matches('/'), GUEST_NAME]);

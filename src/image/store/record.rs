@@ -13,7 +13,7 @@ use std::time::SystemTime;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{LAYOUT, Part, RECORDS, Store, disk};
+use super::{LAYOUT, Lock, Part, RECORDS, Store, disk};
 use crate::digest::Digest;
 use crate::harness::manifest::Format;
 use crate::image::error::{ImageError, Result};
@@ -116,15 +116,15 @@ impl Store {
     pub(super) fn find(&self, key: &str) -> Result<Option<Image>> {
         let Some(lease) = disk::if_present(self.lease(key))? else { return Ok(None) };
         // A removal may have come between the opening and the lock.
-        if lease.metadata()?.nlink() == 0 {
+        if lease.0.metadata()?.nlink() == 0 {
             return Ok(None);
         }
-        let image = read(&lease)?.map(|record| self.image(&record, lease));
+        let image = read(&lease.0)?.map(|record| self.image(&record, lease));
         Ok(image.filter(|image| image.layers.iter().all(|layer| layer.is_dir())))
     }
 
     /// Makes the image usable, and gives a lease on it.
-    pub(super) fn publish(&self, key: &str, record: &Record) -> Result<File> {
+    pub(super) fn publish(&self, key: &str, record: &Record) -> Result<Lock> {
         let _only_writer = self.lock_item("index", &|_| ())?;
         let path = self.record_path(key);
         self.write(&path, serde_json::to_vec(record)?.as_slice())?;
@@ -135,12 +135,12 @@ impl Store {
         Ok(self.lease(key)?)
     }
 
-    fn lease(&self, key: &str) -> std::io::Result<File> {
+    fn lease(&self, key: &str) -> std::io::Result<Lock> {
         let file: File = fs_err::File::open(self.record_path(key))?.into();
         file.lock_shared()?;
         // Only `prune` reads the time, and a read-only store still works without it.
         let _ = file.set_modified(SystemTime::now());
-        Ok(file)
+        Ok(Lock(file))
     }
 
     fn record_path(&self, key: &str) -> PathBuf {

@@ -1,9 +1,12 @@
 //! What the tests share.
 
+pub mod archive;
 mod outcome;
+mod server;
 mod world;
 
 pub use outcome::{Outcome, Run};
+pub use server::{Fault, HttpRequest, Server};
 pub use world::{Account, World};
 
 /// Makes two tests of each `fn(Account)`: one as an ordinary user and one as root.

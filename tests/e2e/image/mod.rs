@@ -1,0 +1,14 @@
+//! `defenseclaw sandbox image …`
+
+mod archives;
+mod bases;
+mod building;
+mod downloads;
+mod fixtures;
+mod flattening;
+mod kiro;
+mod manifests;
+mod npm;
+mod oci;
+mod registries;
+mod removal;
