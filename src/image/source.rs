@@ -10,7 +10,7 @@ use zip::ZipArchive;
 use super::error::{ImageError, Result};
 use super::fetch::{Downloader, MAX_DOWNLOAD_BYTES};
 use super::layer::LayerWriter;
-use super::store::Part;
+use super::store::{Part, disk};
 use super::unpack::{self, Budget, Kind, Verified};
 use crate::digest::{Digest, Hasher};
 use crate::harness::manifest::{
@@ -128,7 +128,7 @@ impl<'a> Supplier<'a> {
         let path = work.join("files.zip");
         let fetched = self.downloader.unpinned(zip, &path);
         let result = fetched.and_then(|()| self.cache_from_zip(&zip.to_string(), &path, files));
-        super::store::disk::remove(&path)?;
+        disk::remove(&path)?;
         match result {
             Err(error) if missing.iter().all(|file| file.url.is_some()) => {
                 (self.downloader.note)(&format!("{error}; trying the second source"));

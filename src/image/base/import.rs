@@ -16,7 +16,7 @@ use crate::image::recipe::{self, Key};
 use crate::image::store::{Part, disk};
 use crate::image::unpack::MAX_BASE_BYTES;
 
-const MAX_NESTED_INDEXES: usize = 8;
+const MAX_NESTED_INDEXES: usize = 7;
 const MAX_LAYERS: usize = 256;
 
 pub enum Foreign {
@@ -72,7 +72,7 @@ pub fn fetch(name: &str, blobs: &dyn Blobs, mut document: Vec<u8>) -> Result<Fet
         verify(&format!("a document of {name}"), descriptor.digest, Digest::of(&bytes))?;
         Ok::<_, ImageError>(bytes)
     };
-    for _ in 0..MAX_NESTED_INDEXES {
+    for _ in 0..=MAX_NESTED_INDEXES {
         if parse::<serde_json::Value>(name, &document)?.get("manifests").is_some() {
             let index: oci::Index = parse(name, &document)?;
             document = checked(choose(name, &index.manifests)?)?;

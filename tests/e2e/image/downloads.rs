@@ -4,10 +4,10 @@ use std::fs;
 
 use super::fixtures::*;
 use crate::support::archive::{noise, sha256};
-use crate::support::{Fault, Run, Server};
+use crate::support::{Fault, HttpRequest, Run, Server};
 
 fn ranges(server: &Server) -> Vec<String> {
-    let range = |request: crate::support::HttpRequest| request.headers.get("range").cloned();
+    let range = |request: HttpRequest| request.headers.get("range").cloned();
     server.requests("/").into_iter().map(|request| range(request).unwrap_or_default()).collect()
 }
 

@@ -18,13 +18,14 @@ fn an_override_keeps_what_it_does_not_state() {
     let world = world();
     let server = serve_tool(&world, &tool_archive());
     let source = tool_manifest(&format!("url: '{}'", server.url(ARCHIVE)), &tool_archive());
-    let files = "files:\n  /etc/extra: more\n";
+    let files = "files:\n  /etc/extra: more\n  /etc/script: '#!/bin/sh'\n";
     write_manifest(&world, "claudecode", &format!("version: 3.10\n{source}{files}"));
 
     let image = built(&world, &["claudecode"]);
     assert_eq!(image.text("version"), "3.10");
     assert_eq!(image.read(TOOL), program());
-    assert_eq!(image.read("etc/extra"), b"more");
+    let top = tree(&image.layers()[0]);
+    assert_eq!([&top["etc/extra"], &top["etc/script"]], ["644 more", "755 #!/bin/sh"]);
     assert!(image.read("etc/claude-code/managed-settings.json").starts_with(b"{"));
     assert!(String::from_utf8(image.read(LAUNCH)).unwrap().contains("bin/claude"));
 
