@@ -36,6 +36,13 @@ pub fn write_manifest(world: &World, name: &str, text: &str) {
     world.write(&world.state.join(format!("manifests/{name}.yaml")), text);
 }
 
+/// Another process writes it: a file that one of our forks still holds open would be too busy to run.
+pub fn write_script(world: &World, path: &Path, text: &str) {
+    let draft = path.with_extension("draft");
+    world.write(&draft, text);
+    world.program("install").args([&draft, path]).run().succeeds();
+}
+
 /// The manifest of `tool`, where `origin` is a `url:` or an `npm:` entry.
 pub fn tool_manifest(origin: &str, archive: &[u8]) -> String {
     let pin = sha256(archive);

@@ -1,8 +1,5 @@
 //! Packages come from the registry in the user's npm configuration.
 
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
-
 use super::fixtures::*;
 use crate::support::{Fault, Run, Server, World};
 
@@ -69,7 +66,6 @@ fn where_nothing_names_a_registry_npm_is_asked_outside_the_project() {
 
     let answer = format!("@team:registry=undefined\nregistry={}", server.url("/npm/"));
     let script = format!("#!/bin/sh\n[ \"$PWD $1 $2\" = '/ config get' ] && echo '{answer}'\n");
-    world.write(&bin.join("npm"), script);
-    fs::set_permissions(bin.join("npm"), fs::Permissions::from_mode(0o755)).unwrap();
+    write_script(&world, &bin.join("npm"), &script);
     command.run().succeeds();
 }

@@ -1,8 +1,6 @@
 //! Bases from registries: Debian's `docker-registry`, and a stand-in for one that issues tokens.
 
-use std::fs;
 use std::io::{BufRead, BufReader};
-use std::os::unix::fs::PermissionsExt;
 use std::process::{Child, Stdio};
 
 use serde_json::json;
@@ -110,11 +108,14 @@ fn a_private_registry_gets_dockers_stored_credentials_or_its_helpers() {
 
     let helper = world.home.join("docker-credential-test");
     let answer = r#"{"Username": "me", "Secret": "secret"}"#;
-    world.write(
+    write_script(
+        &world,
         &helper,
-        format!("#!/bin/sh\nread -r server\n[ $server = {} ] && echo '{answer}'", registry.address),
+        &format!(
+            "#!/bin/sh\nread -r server\n[ $server = {} ] && echo '{answer}'",
+            registry.address
+        ),
     );
-    fs::set_permissions(&helper, fs::Permissions::from_mode(0o755)).unwrap();
     docker_config(&world, json!({"credsStore": "test"}));
     image(&world, &["build", "shell", "--base", &reference])
         .env("PATH", &world.home)
