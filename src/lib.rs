@@ -1,6 +1,7 @@
 //! DefenseClaw builds agent images, runs them in sandboxes, and judges what the agents do.
 
 pub mod cli;
+pub mod config;
 pub mod digest;
 pub mod harness;
 pub mod home;

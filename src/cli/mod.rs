@@ -2,6 +2,8 @@
 
 mod image;
 pub mod output;
+mod pack;
+mod policy;
 mod sandbox;
 
 use std::process::ExitCode;
@@ -21,11 +23,15 @@ enum Command {
     /// Run agents in sandboxes, and manage them
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Try out and validate permission rules
+    #[command(subcommand, after_help = "Example:\n  defenseclaw policy check shell 'rm -rf ~'")]
+    Policy(policy::Command),
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Sandbox(command) => sandbox::run(command),
+        Command::Policy(command) => policy::run(command),
     };
     result.unwrap_or_else(|report| {
         output::error(report.as_ref());

@@ -1,0 +1,3 @@
+description: The built-in rules. A tool that ran without a verdict stops the sandbox.
+extends: open
+on_tamper: stop
