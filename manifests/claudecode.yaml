@@ -47,6 +47,10 @@ service_hosts:
   - api.anthropic.com
   - platform.claude.com
 
+model:
+  hosts: [api.anthropic.com]
+  url_variable: ANTHROPIC_BASE_URL
+
 launch:
   command: [/usr/local/lib/defenseclaw/bin/claude]
   prompt_args: [--print]

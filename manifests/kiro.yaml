@@ -76,6 +76,13 @@ service_hosts:
   - oidc.us-east-1.amazonaws.com
   - oidc.eu-central-1.amazonaws.com
 
+model:
+  hosts:
+    - runtime.us-east-1.kiro.dev
+    - runtime.eu-central-1.kiro.dev
+    - q.us-east-1.amazonaws.com
+    - q.eu-central-1.amazonaws.com
+
 launch:
   # The engine is always named: the default one changes with the version and the other flags.
   command: [/usr/local/lib/defenseclaw/bin/kiro-cli-chat, chat, --v2, --agent, defenseclaw]

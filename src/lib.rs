@@ -1,11 +1,16 @@
 //! DefenseClaw builds agent images, runs them in sandboxes, and judges what the agents do.
 
+pub mod audit;
 pub mod cli;
 pub mod config;
 pub mod digest;
+pub mod egress;
+pub mod gateway;
 pub mod harness;
 pub mod home;
 pub mod image;
 pub mod policy;
+pub mod sandbox;
+pub mod socket;
 pub mod text;
 pub mod yaml;

@@ -18,6 +18,25 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+/// The same JSON and a newline. JSON itself escapes only the ASCII control characters.
+pub fn terminal_safe_json(json: String) -> String {
+    let mut safe = String::with_capacity(json.len() + 1);
+    for character in json.chars() {
+        if character != '\n' && steers_display(character) {
+            safe.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            safe.push(character);
+        }
+    }
+    safe + "\n"
+}
+
+/// The lines of a terminal recording, without its colours and cursor movements.
+pub fn plain_lines(recording: &[u8]) -> Vec<String> {
+    let text = anstream::adapter::strip_bytes(recording).into_vec();
+    String::from_utf8_lossy(&text).lines().map(|line| line.replace('\t', "    ")).collect()
+}
+
 /// At most `limit` bytes of `text`, cut at a character and marked where it was cut.
 pub fn shortened(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {

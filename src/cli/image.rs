@@ -1,6 +1,5 @@
 //! `defenseclaw sandbox image …`
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -8,8 +7,8 @@ use indicatif::HumanBytes;
 
 use super::output::{self, Format};
 use crate::harness::Manifest;
-use crate::home::Home;
-use crate::image::{self, Base, Prune, Removed, Request, Store, Summary};
+use crate::image::{self, Base, Prune, Removed, Store, Summary};
+use crate::sandbox::lifecycle::{Context, images_in_use};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -65,15 +64,13 @@ pub enum Command {
     },
 }
 
-pub fn run(command: Command) -> miette::Result<ExitCode> {
-    let home = Home::from_env()?;
-    let store = Store::open(&home)?;
-    let note = &|text: &str| output::note(text);
+pub fn run(context: Context, command: Command) -> miette::Result<ExitCode> {
+    let Context { home, note } = context;
+    let store = Store::open(home)?;
     match command {
         Command::Build { harness, base, from, format } => {
-            let manifest = Manifest::load(&home, &harness)?;
-            let request = Request { manifest: &manifest, base: &base, from: &from };
-            let image = store.ensure(&request, note, &|_| Ok(()))?;
+            let manifest = Manifest::load(home, &harness)?;
+            let image = context.image(&manifest, &base, &from)?;
             if format.json {
                 output::json(&store.describe(&image)?)
             } else {
@@ -82,7 +79,7 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         }
         Command::List { format } => list(&store.list()?, format),
         Command::Pin { harness, version, format } => {
-            let pin = image::pin(&home, &harness, &version, note)?;
+            let pin = image::pin(home, &harness, &version, note)?;
             if format.json {
                 let archives = pin.map(|pin| pin.archives);
                 output::json(
@@ -94,10 +91,10 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         }
         Command::Prune { all, format } => {
             let scope = if all { Prune::AllUnused } else { Prune::Superseded };
-            removed(&store.prune(scope, &BTreeSet::new(), note)?, format)
+            removed(&store.prune(scope, &images_in_use(home)?, note)?, format)
         }
         Command::Rm { images, format } => {
-            removed(&store.remove(&images, &BTreeSet::new(), note)?, format)
+            removed(&store.remove(&images, &images_in_use(home)?, note)?, format)
         }
     }?;
     Ok(ExitCode::SUCCESS)

@@ -1,5 +1,6 @@
 //! The command line. It parses and prints; the features hold the logic.
 
+mod gateway;
 mod image;
 pub mod output;
 mod pack;
@@ -8,7 +9,7 @@ mod sandbox;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Runs coding agents in sandboxes and judges every tool call and connection on the host.
 #[derive(Parser)]
@@ -26,12 +27,24 @@ enum Command {
     /// Try out and validate permission rules
     #[command(subcommand, after_help = "Example:\n  defenseclaw policy check shell 'rm -rf ~'")]
     Policy(policy::Command),
+    /// Inspect or end the process that judges calls and connections
+    #[command(subcommand, after_help = "Example:\n  defenseclaw gateway status")]
+    Gateway(gateway::Command),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(defenseclaw completions bash)")]
+    Completions { shell: clap_complete::Shell },
 }
 
 pub fn main() -> ExitCode {
     let result = match Cli::parse().command {
         Command::Sandbox(command) => sandbox::run(command),
         Command::Policy(command) => policy::run(command),
+        Command::Gateway(command) => gateway::run(command).map(|()| ExitCode::SUCCESS),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "defenseclaw", &mut script);
+            output::raw(&script).map(|()| ExitCode::SUCCESS)
+        }
     };
     result.unwrap_or_else(|report| {
         output::error(report.as_ref());

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use miette::{Diagnostic, IntoDiagnostic};
 use serde::Serialize;
 
-use crate::text::printable;
+use crate::text::{printable, terminal_safe_json};
 
 /// The flag that every reporting command takes.
 #[derive(Clone, Copy, clap::Args)]
@@ -22,7 +22,12 @@ pub fn line(text: impl Display) -> miette::Result<()> {
 }
 
 pub fn json(value: &impl Serialize) -> miette::Result<()> {
-    raw((serde_json::to_string_pretty(value).into_diagnostic()? + "\n").as_bytes())
+    raw(terminal_safe_json(serde_json::to_string_pretty(value).into_diagnostic()?).as_bytes())
+}
+
+/// Prints one line of JSON Lines.
+pub fn json_line(value: &impl Serialize) -> miette::Result<()> {
+    raw(terminal_safe_json(serde_json::to_string(value).into_diagnostic()?).as_bytes())
 }
 
 /// Prints aligned columns under their headings.

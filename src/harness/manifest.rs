@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::fields::{Address, Architecture, Format, GlibcVersion, ImagePath, NpmPackage};
 pub use self::pin::{Pin, PinnedArchive};
 pub use self::source::{Archive, Archives, Origin, PinnedFile, Source, Unpack};
+use crate::egress::Allowed;
 use crate::home::Home;
 use crate::text::closest;
 use crate::yaml::{self, YamlError};
@@ -52,7 +53,8 @@ pub struct Manifest {
     pub version: Option<String>,
     /// Text files of the image, by their path in it.
     pub files: BTreeMap<String, String>,
-    pub service_hosts: Vec<String>,
+    pub service_hosts: Vec<Allowed>,
+    pub model: Model,
     pub launch: Launch,
     pub check: Option<HookCheck>,
     /// What the image downloads. Each source becomes one layer.
@@ -60,6 +62,25 @@ pub struct Manifest {
     /// The oldest C library that the harness runs on.
     pub glibc: BTreeMap<Architecture, GlibcVersion>,
     pub releases: Option<Releases>,
+}
+
+/// Where the agent's model is. Traffic there without hooks means that the agent runs unguarded.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Model {
+    pub hosts: Vec<Allowed>,
+    /// The variable with which a user points the agent at another address.
+    pub url_variable: Option<String>,
+}
+
+impl Model {
+    pub fn hosts_with(&self, env: &BTreeMap<String, String>) -> Vec<Allowed> {
+        let chosen = || {
+            let url = url::Url::parse(env.get(self.url_variable.as_ref()?)?).ok()?;
+            format!("{}:{}", url.host()?, url.port_or_known_default()?).parse().ok()
+        };
+        self.hosts.iter().cloned().chain(chosen()).collect()
+    }
 }
 
 /// A scripted session which shows that the harness obeys our hooks.
@@ -94,7 +115,8 @@ struct Document {
     releases: Option<Releases>,
     sources: Option<BTreeMap<String, Option<Source>>>,
     files: Option<BTreeMap<ImagePath, Option<String>>>,
-    service_hosts: Option<Vec<String>>,
+    service_hosts: Option<Vec<Allowed>>,
+    model: Option<Model>,
     launch: Option<Launch>,
     check: Option<HookCheck>,
 }
@@ -146,6 +168,7 @@ impl Manifest {
         replace(&mut self.glibc, document.glibc);
         replace(&mut self.releases, document.releases.map(Some));
         replace(&mut self.service_hosts, document.service_hosts);
+        replace(&mut self.model, document.model);
         replace(&mut self.launch, document.launch);
         replace(&mut self.check, document.check.map(Some));
         merge(&mut self.sources, document.sources.unwrap_or_default())?;

@@ -63,3 +63,12 @@ pub fn start_detached(command: &mut Command) {
     // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
     unsafe { command.pre_exec(detach) };
 }
+
+/// The kernel's Landlock version, or 0 if it has none.
+pub fn landlock_version() -> u32 {
+    const ASK_VERSION: u32 = 1;
+    // SAFETY: with this flag, the call reads no pointer and creates nothing.
+    let version =
+        unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0_usize, 0_usize, ASK_VERSION) };
+    version.try_into().unwrap_or(0)
+}

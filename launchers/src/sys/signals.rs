@@ -50,3 +50,23 @@ fn unblock_all() {
         libc::sigprocmask(libc::SIG_SETMASK, none.as_ptr(), std::ptr::null_mut());
     }
 }
+
+pub fn is_ignored(signal: c_int) -> bool {
+    let mut action = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: with no new action it only fills the old one in, and all zeroes is a valid action.
+    unsafe {
+        libc::sigaction(signal, std::ptr::null(), action.as_mut_ptr());
+        action.assume_init().sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Runs `work` with the signal's handler set aside.
+pub fn with_default_action<T>(signal: c_int, work: impl FnOnce() -> T) -> T {
+    let mut previous = MaybeUninit::<libc::sigaction>::zeroed();
+    // SAFETY: all zeroes is the default action, which runs none of our code.
+    unsafe { libc::sigaction(signal, MaybeUninit::zeroed().as_ptr(), previous.as_mut_ptr()) };
+    let result = work();
+    // SAFETY: this is the action that was in place a moment ago.
+    unsafe { libc::sigaction(signal, previous.as_ptr(), std::ptr::null_mut()) };
+    result
+}

@@ -1,0 +1,53 @@
+//! The audit log: every verdict, in SQLite. The gateway writes it, and any command may read it.
+
+mod event;
+mod questions;
+mod read;
+mod write;
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use event::{Entry, Event, Kind};
+use miette::Diagnostic;
+pub use questions::{Asked, Standing};
+pub use read::{Filter, Summary};
+use rusqlite::Connection;
+pub use write::Log;
+
+use crate::home::Home;
+
+/// Each step takes the schema one version further.
+const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
+
+#[derive(Debug, thiserror::Error, Diagnostic)]
+pub enum AuditError {
+    #[error("the audit log failed: {0}")]
+    #[diagnostic(help("check that the disk with the state folder has room"))]
+    Database(#[from] rusqlite::Error),
+    #[error("the audit log {0} was written by a newer DefenseClaw")]
+    #[diagnostic(help("upgrade DefenseClaw"))]
+    Newer(PathBuf),
+}
+
+fn open(home: &Home) -> Result<Connection, AuditError> {
+    let path = home.store().join("audit.db");
+    let mut database = Connection::open(&path)?;
+    database.busy_timeout(Duration::from_secs(3))?;
+    let version = |database: &Connection| {
+        database.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
+    };
+    if version(&database)? as usize != MIGRATIONS.len() {
+        // A commit is one append. It survives any crash of ours, and waits for no disk.
+        database.pragma_update(None, "journal_mode", "WAL")?;
+        let upgrade =
+            database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+        let steps = MIGRATIONS.get(version(&upgrade)? as usize..).ok_or(AuditError::Newer(path))?;
+        steps.iter().try_for_each(|step| upgrade.execute_batch(step))?;
+        upgrade.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+        upgrade.commit()?;
+    }
+    database.pragma_update(None, "synchronous", "NORMAL")?;
+    database.pragma_update(None, "cache_size", 64)?;
+    Ok(database)
+}

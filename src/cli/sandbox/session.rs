@@ -1,0 +1,214 @@
+//! `run`, `connect` and `exec`.
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use launchers::layout::PROXY_PORT;
+use launchers::wire::handover::MAX_HOST_PORTS;
+
+use crate::audit::Summary;
+use crate::cli::output::{self, note};
+use crate::egress::Allowed;
+use crate::image::Base;
+use crate::sandbox::drivers::Driver;
+use crate::sandbox::lifecycle::Context;
+use crate::sandbox::run::{Ready, RunRequest, Task};
+use crate::sandbox::session::{Console, Ending};
+use crate::sandbox::{Name, Options, SandboxError};
+
+#[derive(clap::Args)]
+pub struct Run {
+    /// kiro, claudecode, shell, or a manifest of your own
+    harness: String,
+    /// Name the sandbox, or take up the stopped one of this name
+    #[arg(long)]
+    name: Option<Name>,
+    /// Make a new sandbox, even if this folder has a stopped one
+    #[arg(long)]
+    new: bool,
+    /// Make a new sandbox, and delete it at the end
+    #[arg(long)]
+    rm: bool,
+    /// Run in the background, and print the sandbox's name
+    #[arg(short, long)]
+    detach: bool,
+    /// Ask nothing before the start
+    #[arg(short, long)]
+    yes: bool,
+    /// What isolates the sandbox
+    #[arg(long, default_value_t)]
+    driver: Driver,
+    /// The system beneath the agent: host, pinned, an OCI reference or an OCI archive
+    #[arg(long, default_value_t)]
+    base: Base,
+    /// The policy pack: open, balanced, strict or a file
+    #[arg(long)]
+    pack: Option<String>,
+    /// Keep the agent's own permission prompts
+    #[arg(long)]
+    safe: bool,
+    /// Set a variable, which the agent can read. With no value, pass your own
+    #[arg(short, long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// Admit a destination through the proxy. With a port, it may be a private one
+    #[arg(long, value_name = "HOST[:PORT]")]
+    allow: Vec<Allowed>,
+    /// Make this port of the host's loopback answer at 127.0.0.1 inside
+    #[arg(long, value_name = "PORT", value_parser = host_port)]
+    host_port: Vec<u16>,
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+#[derive(clap::Args)]
+struct TaskArgs {
+    /// Give the agent one task, and end when it is done
+    #[arg(short, long, allow_hyphen_values = true)]
+    prompt: Option<String>,
+    /// The agent's arguments. For `shell`, the command
+    #[arg(last = true)]
+    args: Vec<OsString>,
+}
+
+#[derive(clap::Args)]
+pub struct Connect {
+    name: Name,
+    /// Open a shell and not the agent
+    #[arg(long, conflicts_with_all = ["prompt", "args"])]
+    shell: bool,
+    #[command(flatten)]
+    task: TaskArgs,
+}
+
+#[derive(clap::Args)]
+pub struct Exec {
+    name: Name,
+    /// Give the command a terminal, even without one of our own
+    #[arg(short, long, conflicts_with = "no_tty")]
+    tty: bool,
+    /// Give the command pipes, even on a terminal
+    #[arg(long)]
+    no_tty: bool,
+    /// The folder to run in, from the project
+    #[arg(short, long, value_name = "DIR")]
+    workdir: Option<PathBuf>,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+impl From<TaskArgs> for Task {
+    fn from(TaskArgs { prompt, args }: TaskArgs) -> Self {
+        Self { prompt, args }
+    }
+}
+
+pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
+    args.host_port.sort_unstable();
+    args.host_port.dedup();
+    miette::ensure!(
+        args.host_port.len() <= MAX_HOST_PORTS,
+        "the limit is {MAX_HOST_PORTS} host ports"
+    );
+    let ready = context.run(RunRequest {
+        harness: args.harness,
+        project: ".".into(),
+        name: args.name,
+        new: args.new,
+        temporary: args.rm,
+        detached: args.detach,
+        options: Options {
+            driver: args.driver,
+            base: args.base,
+            pack: args.pack,
+            safe: args.safe,
+            env: args.env.into_iter().collect(),
+            allow: args.allow,
+            host_ports: args.host_port,
+        },
+        task: args.task.into(),
+    })?;
+    // A script that runs one command and keeps nothing has no use for a banner.
+    if !ready.record.temporary || io::stderr().is_terminal() {
+        banner(&ready);
+    }
+    view(context, ready)
+}
+
+pub fn connect(context: Context, args: Connect) -> miette::Result<ExitCode> {
+    let ready = context.connect(&args.name, (!args.shell).then(|| args.task.into()))?;
+    banner(&ready);
+    view(context, ready)
+}
+
+pub fn exec(context: Context, args: Exec) -> miette::Result<ExitCode> {
+    let mut console = Console::detect();
+    if args.tty || args.no_tty {
+        console = console.allocating(args.tty);
+    }
+    view(context, context.exec(&args.name, args.command, args.workdir.as_deref(), console)?)
+}
+
+fn view(context: Context, ready: Ready) -> miette::Result<ExitCode> {
+    let name = ready.record.name.clone();
+    let finished = match context.view(ready) {
+        Ok(finished) => finished,
+        Err(error) => {
+            let Some(&SandboxError::Refused { status, .. }) = error.downcast_ref() else {
+                return Err(error);
+            };
+            output::error(error.as_ref());
+            return Ok(ExitCode::from(status));
+        }
+    };
+    if let Some(summary) = finished.summary.filter(|summary| *summary != Summary::default()) {
+        summarise(&name, &summary);
+    }
+    match finished.ending {
+        Ending::Exited(status) => Ok(ExitCode::from(status)),
+        Ending::Left => output::line(name).map(|()| ExitCode::SUCCESS),
+    }
+}
+
+fn banner(Ready { record, resumed, .. }: &Ready) {
+    let prompts = if record.resolved.safe { ", the agent's own prompts kept" } else { "" };
+    note(format_args!(
+        "{} sandbox {}: {} in {}, {} pack{prompts}",
+        if *resumed { "Resuming" } else { "New" },
+        record.name,
+        record.harness,
+        record.project.display(),
+        record.resolved.pack,
+    ));
+}
+
+fn summarise(name: &Name, summary: &Summary) {
+    let count = |n: u32, noun| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
+    note(format_args!(
+        "{name}: {}, {} blocked; {} reached. Details: defenseclaw sandbox activity {name}",
+        count(summary.calls, "tool call"),
+        summary.blocked_calls,
+        count(summary.hosts, "host"),
+    ));
+    for destination in &summary.refused {
+        note(format_args!("  refused {destination}. To admit it, run with --allow {destination}"));
+    }
+    summary.alerts.iter().for_each(|alert| note(format_args!("  alert: {alert}")));
+}
+
+fn variable(text: &str) -> Result<(String, String), String> {
+    match text.split_once('=') {
+        Some(("", _)) => Err("the name is missing".into()),
+        Some((name, value)) => Ok((name.into(), value.into())),
+        None => std::env::var(text).map(|value| (text.into(), value)).map_err(|e| e.to_string()),
+    }
+}
+
+fn host_port(text: &str) -> Result<u16, String> {
+    match text.parse() {
+        Ok(PROXY_PORT) => Err("the sandbox's proxy is on that port".into()),
+        Ok(port @ 1..) => Ok(port),
+        _ => Err("a port is a number from 1 to 65535".into()),
+    }
+}

@@ -1,0 +1,152 @@
+//! Settles a call that policy says to ask about.
+//!
+//! The question is stored, so an answer that comes too late for this call still admits its retry.
+
+use std::time::Duration;
+
+use launchers::hook::DEADLINE_SECONDS;
+use launchers::wire::HookReply;
+use sha2::{Digest, Sha256};
+use tokio::io::AsyncReadExt;
+use tokio::net::UnixStream;
+use tokio::time::{Instant, sleep_until};
+
+use super::protocol::{self, Answer, Notice, Question};
+use super::server::Gateway;
+use super::watch::Watched;
+use crate::audit::{AuditError, Event, Standing};
+use crate::harness::hook::HookEvent;
+use crate::policy::{self, Effect, Verdict};
+use crate::sandbox::Name;
+
+/// Ends before the hook gives up, so that the agent hears our reason and not a timeout.
+const PATIENCE: Duration = Duration::from_secs(DEADLINE_SECONDS as u64 - 2);
+
+enum Settled {
+    Approved(Answer),
+    Rejected,
+    Unanswered { id: i64, why: &'static str },
+}
+
+/// Gives `event` with the verdict that it ends up having.
+pub async fn ask(
+    sandbox: &Watched,
+    hook: &HookEvent,
+    verdict: &Verdict,
+    mut event: Event,
+    caller: &mut UnixStream,
+    arrived: Instant,
+) -> Event {
+    let name = &sandbox.record.name;
+    let settled = settle(sandbox, hook, verdict, &event, caller, arrived + PATIENCE).await;
+    let (effect, outcome) = match settled {
+        Ok(Settled::Approved(Answer::Always)) => {
+            let (home, selection) = (&sandbox.gateway.home, &sandbox.record.resolved.policy);
+            let remember = |action| policy::remember(home, selection, action, hook.cwd.as_deref());
+            match hook.action.as_ref().map(remember) {
+                Some(Err(error)) => {
+                    (Effect::Allow, format!("The user approved it, for once only: {error}."))
+                }
+                _ => (Effect::Allow, "The user approved it, always.".into()),
+            }
+        }
+        Ok(Settled::Approved(_)) => (Effect::Allow, "The user approved it once.".into()),
+        Ok(Settled::Rejected) => (Effect::Deny, "The user was asked, and said no.".into()),
+        Ok(Settled::Unanswered { id, why }) => (
+            Effect::Deny,
+            format!(
+                "It was blocked because {why}. Once the user has run \
+                 `defenseclaw sandbox approve {name} {id}`, the same call can be tried again."
+            ),
+        ),
+        Err(error) => (Effect::Deny, format!("It was blocked because {error}.")),
+    };
+    event.verdict = effect;
+    event.reason = Some(format!("{} {outcome}", verdict.explanation()));
+    event
+}
+
+async fn settle(
+    sandbox: &Watched,
+    hook: &HookEvent,
+    verdict: &Verdict,
+    event: &Event,
+    caller: &mut UnixStream,
+    deadline: Instant,
+) -> Result<Settled, AuditError> {
+    let (gateway, record) = (&sandbox.gateway, &sandbox.record);
+    // An approval is for this action in this folder, and for this rule's concern.
+    let fingerprint = Sha256::new()
+        .chain_update(hook.action.as_ref().map(|action| action.fingerprint()).unwrap_or_default())
+        .chain_update(format!("{:?}", (&hook.cwd, &event.rule, &event.source)))
+        .finalize();
+    // Before the question exists, so that no answer can be missed.
+    let mut answers = gateway.answers.subscribe();
+    let can_remember = verdict.can_remember();
+    let asked =
+        gateway.log.ask(record.name.as_str(), &record.id, &fingerprint, event, can_remember)?;
+    let id = asked.id;
+    let take_answer = || {
+        Ok::<_, AuditError>(match gateway.log.take_answer(id)? {
+            Some(Standing::Waiting) => None,
+            Some(Standing::Once) => Some(Settled::Approved(Answer::Once)),
+            Some(Standing::Always) => Some(Settled::Approved(Answer::Always)),
+            None => Some(Settled::Rejected),
+        })
+    };
+    if let Some(settled) = take_answer()? {
+        return Ok(settled);
+    }
+
+    let name = &record.name;
+    let question = Question {
+        id,
+        sandbox: name.clone(),
+        subject: asked.subject,
+        reason: asked.reason,
+        can_remember,
+    };
+    if !gateway.audience.tell(name, &Notice::Asked(question)) {
+        return Ok(Settled::Unanswered { id, why: "nobody is attached to ask" });
+    }
+    let _ = protocol::write(caller, &HookReply::Pending).await;
+    let (settled, outcome) = loop {
+        tokio::select! {
+            _ = answers.changed() => if let Some(settled) = take_answer().transpose() {
+                break (settled, "answered elsewhere".into());
+            },
+            () = sleep_until(deadline) => break (
+                Ok(Settled::Unanswered { id, why: "the user did not answer in time" }),
+                format!("no answer in time. To approve a retry: defenseclaw sandbox approve {name} {id}"),
+            ),
+            _ = caller.read_u8() => break (
+                Ok(Settled::Unanswered { id, why: "the agent stopped waiting" }),
+                "the agent stopped waiting".into(),
+            ),
+        }
+    };
+    gateway.audience.tell(name, &Notice::Closed { id, outcome });
+    settled
+}
+
+/// Stores the user's answer, and wakes the call if it is still waiting.
+pub fn answer(gateway: &Gateway, sandbox: &Name, id: i64, answer: Answer) -> Result<(), String> {
+    let questions =
+        gateway.log.questions(Some(sandbox.as_str())).map_err(|error| error.to_string())?;
+    let question = questions.iter().find(|question| question.id == id).ok_or_else(|| {
+        format!("{sandbox} has no open question {id}; `defenseclaw sandbox approvals` lists them")
+    })?;
+    let standing = match answer {
+        Answer::Always if !question.can_remember => {
+            return Err(
+                "this call can be approved once, but not always: its rule is not yours".into()
+            );
+        }
+        Answer::Always => Some(Standing::Always),
+        Answer::Once => Some(Standing::Once),
+        Answer::No => None,
+    };
+    gateway.log.answer(id, standing).map_err(|error| error.to_string())?;
+    gateway.answers.send_replace(());
+    Ok(())
+}

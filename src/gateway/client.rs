@@ -1,0 +1,182 @@
+//! A command's side of the gateway, which it starts when none is running.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use launchers::wire::frame;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use super::protocol::{Answer, Notice, Reply, Request, Status};
+use super::{GatewayError, SOCKET, server};
+use crate::audit::Summary;
+use crate::home::{HOME_VARIABLE, Home};
+use crate::sandbox::Name;
+use crate::socket;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// A gateway may be leaving, or be killed, just as we reach it.
+const ATTEMPTS: usize = 4;
+
+/// A standing request. It is made again if the gateway goes away.
+pub struct Subscription {
+    home: Home,
+    request: Request,
+    stream: UnixStream,
+    /// The id of the audit log's last event when the subscription began.
+    pub last_event: i64,
+}
+
+/// Has the gateway serve the sandbox. With `prompts`, the caller puts its questions to the user.
+pub fn watch(home: &Home, sandbox: &Name, prompts: bool) -> Result<Subscription, GatewayError> {
+    subscribe(home, Request::Watch { sandbox: sandbox.clone(), prompts })
+}
+
+pub fn attend(home: &Home, sandbox: Option<Name>) -> Result<Subscription, GatewayError> {
+    subscribe(home, Request::Attend { sandbox })
+}
+
+pub fn answer(home: &Home, sandbox: &Name, id: i64, answer: Answer) -> Result<(), GatewayError> {
+    ask(home, &Request::Answer { sandbox: sandbox.clone(), id, answer }).map(drop)
+}
+
+pub fn summary(home: &Home, sandbox_id: &str, after: i64) -> Result<Summary, GatewayError> {
+    match ask(home, &Request::Summary { sandbox_id: sandbox_id.into(), after })? {
+        (_, Reply::Summary(summary)) => Ok(summary),
+        _ => Err(unexpected()),
+    }
+}
+
+pub fn ensure_running(home: &Home) -> Result<Status, GatewayError> {
+    match ask(home, &Request::Status)? {
+        (_, Reply::Status(status)) => Ok(status),
+        _ => Err(unexpected()),
+    }
+}
+
+/// `None` if no gateway runs.
+pub fn status(home: &Home) -> Result<Option<Status>, GatewayError> {
+    connect(home)?.map(|_| ensure_running(home)).transpose()
+}
+
+/// Ends the gateway, and says whether there was one. It has nothing to save, so it is simply killed.
+pub fn stop(home: &Home) -> Result<bool, GatewayError> {
+    let Some(stream) = connect(home)? else { return Ok(false) };
+    let kill = || {
+        let pid = rustix::net::sockopt::socket_peercred(&stream)?.pid;
+        let gateway = pidfd_open(pid, PidfdFlags::empty())?;
+        // While the connection is open, the id cannot have gone to another process.
+        if !is_readable(&stream) {
+            pidfd_send_signal(&gateway, Signal::KILL)?;
+            poll(&mut [PollFd::new(&gateway, PollFlags::IN)], None)?;
+        }
+        Ok(true)
+    };
+    match kill() {
+        Err(rustix::io::Errno::SRCH) => Ok(true),
+        result => Ok(result.map_err(io::Error::from)?),
+    }
+}
+
+impl Subscription {
+    /// Waits for the next notice. `None` means that the gateway went away and has been replaced.
+    pub fn next_notice(&mut self) -> Result<Option<Notice>, GatewayError> {
+        if let Ok(notice) = frame::read(&self.stream) {
+            return Ok(Some(notice));
+        }
+        self.stream = subscribe(&self.home, self.request.clone())?.stream;
+        Ok(None)
+    }
+
+    pub fn has_notice(&self) -> bool {
+        is_readable(&self.stream)
+    }
+
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+}
+
+impl AsFd for Subscription {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.stream.as_fd()
+    }
+}
+
+fn subscribe(home: &Home, request: Request) -> Result<Subscription, GatewayError> {
+    let (stream, Reply::Watching { last_event }) = ask(home, &request)? else {
+        return Err(unexpected());
+    };
+    stream.set_read_timeout(None)?;
+    Ok(Subscription { home: home.clone(), request, stream, last_event })
+}
+
+fn ask(home: &Home, request: &Request) -> Result<(UnixStream, Reply), GatewayError> {
+    let exchange = |stream: &UnixStream| {
+        stream.set_read_timeout(Some(PATIENCE))?;
+        frame::write(stream, request)?;
+        frame::read(stream)
+    };
+    let mut failure = io::Error::from(io::ErrorKind::ConnectionRefused);
+    for _ in 0..ATTEMPTS {
+        let Some(stream) = connect(home)? else {
+            start(home)?;
+            continue;
+        };
+        match exchange(&stream) {
+            Ok(Reply::Refused(reason)) => return Err(GatewayError::Refused(reason)),
+            Ok(reply) => return Ok((stream, reply)),
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error.into()),
+            Err(error) => failure = error,
+        }
+    }
+    Err(failure.into())
+}
+
+fn connect(home: &Home) -> io::Result<Option<UnixStream>> {
+    match socket::connect(&home.store(), SOCKET) {
+        Err(error) if socket::is_absent(&error) => Ok(None),
+        result => result.map(Some),
+    }
+}
+
+/// Returns once a gateway listens.
+fn start(home: &Home) -> Result<(), GatewayError> {
+    let log = home.store().join("gateway.log");
+    let launch = || {
+        // Many commands may find the gateway missing at once.
+        let starters = fs_err::File::create(home.store().join("gateway.starting"))?;
+        starters.file().lock()?;
+        if connect(home)?.is_some() {
+            return Ok(String::new());
+        }
+        // Not by its path, which an upgrade may have removed.
+        let mut command = Command::new("/proc/self/exe");
+        std::os::unix::process::CommandExt::arg0(&mut command, "defenseclaw");
+        command.args(server::ARGUMENTS).env(HOME_VARIABLE, home.root()).current_dir("/");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        launchers::sys::process::start_detached(&mut command);
+        // It closes its output when it listens, or writes there why it cannot.
+        let mut complaint = String::new();
+        if let Some(mut output) = command.spawn()?.stdout {
+            output.read_to_string(&mut complaint)?;
+        }
+        Ok(complaint)
+    };
+    match launch().unwrap_or_else(|error: io::Error| error.to_string()) {
+        cause if cause.is_empty() => Ok(()),
+        cause => Err(GatewayError::Start { cause, log }),
+    }
+}
+
+fn is_readable(stream: &UnixStream) -> bool {
+    poll(&mut [PollFd::new(stream, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+}
+
+fn unexpected() -> GatewayError {
+    io::Error::from(io::ErrorKind::InvalidData).into()
+}

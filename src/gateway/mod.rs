@@ -1,0 +1,38 @@
+//! The gateway: one process for each user, which judges every sandbox's hooks and connections.
+//!
+//! It starts on demand and leaves when idle. It keeps nothing that matters in memory alone, so after
+//! a crash the next one picks the running sandboxes up.
+
+mod approvals;
+mod audience;
+pub mod client;
+mod hooks;
+mod pairing;
+pub mod protocol;
+pub mod server;
+mod silence;
+mod watch;
+
+use std::io;
+use std::path::PathBuf;
+
+use miette::Diagnostic;
+
+const SOCKET: &str = "gateway.sock";
+
+#[derive(Debug, thiserror::Error, Diagnostic)]
+pub enum GatewayError {
+    #[error("the gateway did not start: {cause}")]
+    #[diagnostic(help("its log is {}", log.display()))]
+    Start { cause: String, log: PathBuf },
+    #[error("the gateway does not answer")]
+    #[diagnostic(help("`defenseclaw gateway stop` ends it, and the next command starts another"))]
+    Silent(#[from] io::Error),
+    #[error("{0}")]
+    Refused(String),
+}
+
+/// Locks a mutex whose data a panicking task cannot have left inconsistent.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,104 @@
+//! What commands and the gateway say to each other. Each request has a connection of its own.
+
+use std::io;
+
+use launchers::wire::frame;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
+
+use crate::audit::Summary;
+use crate::sandbox::Name;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Request {
+    Status,
+    /// Has the gateway serve a sandbox, and then send its [`Notice`]s. With `prompts`, a person is
+    /// there to answer questions.
+    Watch {
+        sandbox: Name,
+        prompts: bool,
+    },
+    /// Sends the questions of one sandbox or of all, and has their calls wait for an answer.
+    Attend {
+        sandbox: Option<Name>,
+    },
+    Answer {
+        sandbox: Name,
+        id: i64,
+        answer: Answer,
+    },
+    Summary {
+        sandbox_id: String,
+        after: i64,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Reply {
+    Refused(String),
+    Done,
+    Status(Status),
+    Watching { last_event: i64 },
+    Summary(Summary),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub pid: u32,
+    pub version: String,
+    pub sandboxes: Vec<Name>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Notice {
+    Asked(Question),
+    /// No call waits for that question any longer.
+    Closed {
+        id: i64,
+        outcome: String,
+    },
+    Alert(String),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Question {
+    pub id: i64,
+    pub sandbox: Name,
+    pub subject: String,
+    pub reason: String,
+    pub can_remember: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
+#[strum(serialize_all = "lowercase")]
+pub enum Answer {
+    Once,
+    Always,
+    No,
+}
+
+/// The length of the next frame, unless it is past `limit`.
+pub(super) async fn read_length(
+    stream: &mut (impl AsyncRead + Unpin),
+    limit: usize,
+) -> io::Result<usize> {
+    let mut header = [0; frame::HEADER_BYTES];
+    stream.read_exact(&mut header).await?;
+    frame::body_length(header, limit)
+}
+
+pub(super) async fn read_body(
+    stream: &mut (impl AsyncRead + Unpin),
+    length: usize,
+) -> io::Result<Vec<u8>> {
+    let mut body = vec![0; length];
+    stream.read_exact(&mut body).await?;
+    Ok(body)
+}
+
+pub(super) async fn write(
+    stream: &mut (impl AsyncWrite + Unpin),
+    message: &impl Serialize,
+) -> io::Result<()> {
+    stream.write_all(&frame::encode(message)?).await
+}

@@ -1,0 +1,117 @@
+//! The native driver: Linux namespaces, with no root and no outside program.
+
+mod diagnosis;
+mod host_base;
+mod plan;
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use launchers::layout::GUEST_NAME;
+use launchers::room::plan::{Failure, Outcome};
+use launchers::wire::{Request, frame};
+use miette::Diagnostic;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
+use super::{Manner, Room};
+use crate::sandbox::SandboxError;
+use crate::sandbox::door::{self, Door};
+use crate::yaml::YamlError;
+
+/// The agent's id on the host when root starts the sandbox. It is in a range that systemd leaves
+/// unused, above those that accounts, subordinate ids and containers are given.
+const UNPRIVILEGED_ID: u32 = 0x7000_dc00;
+/// More than the guest gives its processes to end.
+const STOP_PATIENCE: Timespec = Timespec { tv_sec: 4, tv_nsec: 0 };
+
+#[derive(Debug, thiserror::Error, Diagnostic)]
+pub enum NativeError {
+    #[error("the sandbox could not be isolated, so nothing was run: {failure}")]
+    Isolation {
+        failure: Failure,
+        #[help]
+        remedy: Option<String>,
+    },
+    #[error("cannot start the sandbox's guest")]
+    #[diagnostic(help(
+        "the state folder must allow programs to run (no `noexec`), and Linux must be 5.12 or newer"
+    ))]
+    Guest(#[from] io::Error),
+    #[error(transparent)]
+    Table(#[from] YamlError),
+}
+
+pub fn start(room: &Room) -> Result<Door, NativeError> {
+    let folder = room.folder;
+    give_to_agent(&folder.agent_home())?;
+    launchers::tree::remove(&folder.path().join(door::FILE))?;
+    let log =
+        std::fs::File::options().append(true).create(true).mode(0o600).open(folder.log_file())?;
+
+    let (stream, guest_end) = UnixStream::pair()?;
+    let mut parent = Command::new(&room.image.guest)
+        .arg0(GUEST_NAME)
+        .arg(launchers::room::ROLE)
+        .env_clear()
+        .current_dir(folder.path())
+        .stdin(Stdio::from(OwnedFd::from(guest_end)))
+        .stdout(log.try_clone()?)
+        .stderr(log)
+        .spawn()?;
+    // Made while the guest loads.
+    frame::write(&stream, &plan::make(room, host_id())?)?;
+    let outcome: io::Result<Outcome> = frame::read(&stream);
+    // It exits as soon as it has forked init.
+    parent.wait()?;
+    match outcome? {
+        Ok(()) => Ok(Door { folder: folder.clone(), stream }),
+        Err(failure) => {
+            Err(NativeError::Isolation { remedy: diagnosis::remedy(&failure), failure })
+        }
+    }
+}
+
+/// Makes a file of ours in the agent's home the agent's own.
+pub fn give_to_agent(path: &Path) -> io::Result<()> {
+    host_id().map_or(Ok(()), |id| fs_err::os::unix::fs::lchown(path, Some(id), Some(id)))
+}
+
+/// The agent's id on the host, unless it is the user's own.
+fn host_id() -> Option<u32> {
+    rustix::process::geteuid().is_root().then_some(UNPRIVILEGED_ID)
+}
+
+pub fn stop(door: Door, manner: Manner) -> Result<(), SandboxError> {
+    end_init(&door, manner).map_err(|source| door.silent(source))
+}
+
+/// When init ends, the kernel ends every process in its namespace before it reports that.
+fn end_init(door: &Door, manner: Manner) -> io::Result<()> {
+    let pid = rustix::net::sockopt::socket_peercred(&door.stream)?.pid;
+    let init = match pidfd_open(pid, PidfdFlags::empty()) {
+        Err(Errno::SRCH) => return Ok(()),
+        opened => opened?,
+    };
+    // Only init holds the other end, so a request that is taken shows that the id was still its own.
+    let request = if manner == Manner::Gentle { Request::Stop } else { Request::Status };
+    if door.send(&request).is_err() {
+        return Ok(());
+    }
+    let ends = |patience| poll(&mut [PollFd::new(&init, PollFlags::IN)], Some(patience));
+    if manner == Manner::Forced || ends(&STOP_PATIENCE)? == 0 {
+        let _ = pidfd_send_signal(&init, Signal::KILL);
+        if ends(&STOP_PATIENCE)? == 0 {
+            return Err(io::Error::other(
+                "a process is stuck in the kernel, perhaps on a slow disk",
+            ));
+        }
+    }
+    Ok(())
+}

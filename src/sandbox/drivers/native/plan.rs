@@ -1,0 +1,80 @@
+//! Lists everything that a native sandbox contains.
+
+use std::path::{Path, PathBuf};
+
+use launchers::layout::{HOME, SETTINGS_FILE, USER, USER_ID};
+use launchers::room::plan::{Mount, Plan, Source};
+
+use super::{NativeError, host_base};
+use crate::image::Base;
+use crate::sandbox::door;
+use crate::sandbox::drivers::Room;
+
+const DEVICES: &[&str] =
+    &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+const LINKS: &[(&str, &str)] = &[
+    ("/dev/fd", "/proc/self/fd"),
+    ("/dev/stdin", "/proc/self/fd/0"),
+    ("/dev/stdout", "/proc/self/fd/1"),
+    ("/dev/stderr", "/proc/self/fd/2"),
+    ("/dev/ptmx", "pts/ptmx"),
+    ("/etc/mtab", "/proc/self/mounts"),
+];
+const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
+/// Runtimes size their thread pools by it.
+const CPU_TOPOLOGY: &str = "/sys/devices/system/cpu";
+/// Lists the user's keys, whatever the namespace.
+const KEY_LIST: &str = "/proc/keys";
+
+pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
+    let record = room.record;
+    let mut plan = Plan {
+        hostname: record.name.to_string(),
+        host_id,
+        layers: room.image.layers.clone(),
+        files: generated_files(room)?,
+        links: LINKS.iter().map(|&(link, target)| (link.into(), target.into())).collect(),
+        mounts: Vec::new(),
+        door: door::FILE.into(),
+        host_ports: record.options.host_ports.clone(),
+    };
+    if room.image.base == Base::Host {
+        host_base::add(&mut plan, room.home.root())?;
+    }
+
+    let mut mount =
+        |source, target: &Path| plan.mounts.push(Mount { source, target: target.into() });
+    mount(Source::Processes, "/proc".as_ref());
+    if Path::new(KEY_LIST).exists() {
+        mount(Source::Device("/dev/null".into()), KEY_LIST.as_ref());
+    }
+    if Path::new(CPU_TOPOLOGY).exists() {
+        mount(Source::ReadOnly(CPU_TOPOLOGY.into()), CPU_TOPOLOGY.as_ref());
+    }
+    DEVICES.iter().for_each(|device| mount(Source::Device(device.into()), device.as_ref()));
+    mount(Source::Terminals, "/dev/pts".as_ref());
+    SCRATCH.iter().for_each(|folder| mount(Source::Scratch, folder.as_ref()));
+    mount(Source::Home(room.folder.agent_home()), HOME.as_ref());
+    mount(Source::Project(record.project.clone()), &record.project);
+    Ok(plan)
+}
+
+fn generated_files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
+    let name = &room.record.name;
+    let passwd = format!(
+        "root:x:0:0:root:/root:/bin/sh\n\
+         {USER}:x:{USER_ID}:{USER_ID}:{USER}:{HOME}:/bin/sh\n\
+         nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
+    );
+    let files = [
+        ("/etc/passwd", passwd),
+        ("/etc/group", format!("root:x:0:\n{USER}:x:{USER_ID}:\nnogroup:x:65534:\n")),
+        ("/etc/hostname", format!("{name}\n")),
+        ("/etc/hosts", format!("127.0.0.1 localhost {name}\n::1 localhost\n")),
+        // Names are resolved by the gateway, so a lookup inside fails at once.
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
+        ("/etc/bash.bashrc", "[ -n \"$PS1\" ] && PS1='\\u@\\h:\\w\\$ '\n".into()),
+        (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
+    ];
+    Ok(files.into_iter().map(|(path, contents)| (path.into(), contents)).collect())
+}

@@ -1,0 +1,36 @@
+//! The environment of a command in a sandbox. It is built from nothing, not filtered from ours.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use launchers::layout::{HOME, SYSTEM_PATH, USER};
+
+use super::Record;
+use crate::image::Base;
+
+/// How to draw on the user's terminal, and nothing else.
+const PASSED: &[&str] = &["TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "TZ"];
+/// Only the host's own system folders are sure to have the user's locale.
+const PASSED_ON_HOST_BASE: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE"];
+
+pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
+    let mut env: BTreeMap<String, String> = record.resolved.image_env.iter().cloned().collect();
+    let image_path = env.remove("PATH").map(|path| format!(":{path}")).unwrap_or_default();
+    env.entry("LANG".into()).or_insert_with(|| "C.UTF-8".into());
+
+    let locale = if record.resolved.base == Base::Host { PASSED_ON_HOST_BASE } else { &[] };
+    let passed = PASSED.iter().chain(locale);
+    env.extend(passed.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))));
+
+    let fixed = [
+        ("HOME", HOME.into()),
+        ("USER", USER.into()),
+        ("LOGNAME", USER.into()),
+        ("PATH", format!("{SYSTEM_PATH}{image_path}")),
+        ("DEFENSECLAW_SANDBOX", record.name.to_string()),
+    ];
+    env.extend(fixed.map(|(name, value)| (name.into(), value)));
+    env.extend(record.settings().proxy_env());
+    env.extend(record.options.env.clone());
+    env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
+}

@@ -1,0 +1,170 @@
+//! Starts, stops, lists and deletes sandboxes.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use launchers::wire::Request;
+
+use super::door::{self, Door};
+use super::drivers::{Manner, Room};
+use super::folder::Lock;
+use super::record::Resolved;
+use super::{Folder, Name, Options, Record, SandboxError, hook_check, project};
+use crate::gateway::client as gateway;
+use crate::harness::Manifest;
+use crate::home::Home;
+use crate::image::{self, Base, Image, Store};
+use crate::policy::Selection;
+
+/// Where a command's work happens, and how it tells the user what is going on.
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub home: &'a Home,
+    pub note: &'a dyn Fn(&str),
+}
+
+impl Context<'_> {
+    /// The harness's image, built and checked if need be.
+    pub fn image(
+        &self,
+        manifest: &Manifest,
+        base: &Base,
+        from: &[PathBuf],
+    ) -> miette::Result<Image> {
+        let check = |image: &Image| hook_check::check(*self, manifest, image);
+        Store::open(self.home)?.ensure(&image::Request { manifest, base, from }, self.note, &check)
+    }
+
+    /// Works out what the options come to now. It reads the project's rules, so no agent runs yet.
+    pub(super) fn resolve(
+        &self,
+        manifest: &Manifest,
+        options: &Options,
+        project: &Path,
+        folder: &Folder,
+    ) -> miette::Result<(Resolved, Image)> {
+        let policy =
+            Selection::prepare(self.home, options.pack.as_deref(), project, &folder.agent_home())?;
+        policy.warnings.iter().for_each(|warning| (self.note)(&format!("warning: {warning}")));
+        let image = self.image(manifest, &options.base, &[])?;
+        let resolved = Resolved {
+            safe: options.safe || policy.pack.keeps_prompts,
+            pack: policy.pack.name.clone(),
+            service_hosts: manifest.service_hosts.clone(),
+            model_hosts: manifest.model.hosts_with(&options.env),
+            ..Resolved::new(&image, policy.selection)
+        };
+        Ok((resolved, image))
+    }
+
+    pub(super) fn boot(
+        &self,
+        folder: &Folder,
+        _: &Lock,
+        record: &Record,
+        image: &Image,
+    ) -> miette::Result<Door> {
+        record.options.driver.start(&Room { home: self.home, folder, record, image })
+    }
+
+    /// A stream to the sandbox's guest, which is started if it is not running.
+    pub(super) fn open_or_boot(&self, folder: &Folder) -> miette::Result<(Record, Door)> {
+        let lock = folder.lock()?;
+        let stored = folder.read()?;
+        if let Some(door) = Door::open(folder)? {
+            return Ok((stored, door));
+        }
+        project::readmit(&stored.project, self.home.root())?;
+        let manifest = Manifest::load(self.home, &stored.harness)?;
+        let (resolved, image) =
+            self.resolve(&manifest, &stored.options, &stored.project, folder)?;
+        let record = Record { resolved, ..stored.clone() };
+        if record != stored {
+            folder.write(&lock, &record)?;
+        }
+        let door = self.boot(folder, &lock, &record, &image)?;
+        Ok((record, door))
+    }
+
+    /// Starts the sandbox with nothing in it, and keeps it running until it is stopped.
+    pub fn start(&self, name: &Name) -> miette::Result<()> {
+        let (_, door) = self.open_or_boot(&Folder::of(self.home, name))?;
+        gateway::watch(self.home, name, false)?;
+        door.ask(&Request::Stay)?;
+        Ok(())
+    }
+}
+
+pub fn stop(home: &Home, name: &Name) -> miette::Result<()> {
+    let folder = Folder::of(home, name);
+    let lock = folder.lock()?;
+    halt(&folder, Manner::Gentle)?;
+    if folder.read().is_ok_and(|record| record.temporary) {
+        folder.remove(lock)?;
+    }
+    Ok(())
+}
+
+pub fn delete(home: &Home, name: &Name) -> miette::Result<()> {
+    let folder = Folder::of(home, name);
+    let lock = folder.lock()?;
+    halt(&folder, Manner::Gentle)?;
+    Ok(folder.remove(lock)?)
+}
+
+/// Stops the sandbox if it runs. A damaged record does not stand in the way.
+pub fn halt(folder: &Folder, manner: Manner) -> miette::Result<()> {
+    let driver = folder.read().map(|record| record.options.driver).unwrap_or_default();
+    Door::open(folder)?.map_or(Ok(()), |door| driver.stop(door, manner))
+}
+
+/// Deletes the sandbox if it is a temporary one that has stopped, and says whether it is gone.
+pub fn discard_if_spent(folder: &Folder) -> Result<bool, SandboxError> {
+    let is_spent = || Ok::<_, SandboxError>(folder.read()?.temporary && !door::is_running(folder)?);
+    let discard = || match is_spent()?.then(|| folder.try_lock()).transpose()?.flatten() {
+        Some(lock) if is_spent()? => folder.remove(lock).map(|()| true),
+        _ => Ok(false),
+    };
+    match discard() {
+        Err(SandboxError::Unknown(_)) => Ok(true),
+        Err(SandboxError::Damaged { .. } | SandboxError::Newer(_)) => Ok(false),
+        result => result,
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, strum::Display)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum State {
+    Running,
+    Stopped,
+}
+
+pub struct Listed {
+    pub folder: Folder,
+    pub state: State,
+    pub record: Result<Record, SandboxError>,
+}
+
+/// Every sandbox. On the way it clears up after commands and gateways that were killed.
+pub fn list(home: &Home) -> miette::Result<Vec<Listed>> {
+    Folder::sweep(home)?;
+    let mut listed = Vec::new();
+    for folder in Folder::all(home)? {
+        if !discard_if_spent(&folder)? {
+            let state = if door::is_running(&folder)? { State::Running } else { State::Stopped };
+            listed.push(Listed { record: folder.read(), folder, state });
+        }
+    }
+    listed.retain(|sandbox| !matches!(sandbox.record, Err(SandboxError::Unknown(_))));
+    if listed.iter().any(|sandbox| sandbox.state == State::Running) {
+        gateway::ensure_running(home)?;
+    }
+    Ok(listed)
+}
+
+/// The digests of the images that sandboxes were last started from.
+pub fn images_in_use(home: &Home) -> Result<BTreeSet<String>, SandboxError> {
+    let records = Folder::all(home)?.into_iter().filter_map(|folder| folder.read().ok());
+    Ok(records.map(|record| record.resolved.image).collect())
+}

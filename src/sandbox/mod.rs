@@ -1,0 +1,22 @@
+//! Sandboxes: their records, their life cycle, and the sessions that run in them.
+
+pub mod doctor;
+pub mod door;
+pub mod drivers;
+mod environment;
+mod error;
+pub mod folder;
+pub mod hook_check;
+pub mod lifecycle;
+pub mod logs;
+pub mod name;
+pub mod project;
+pub mod record;
+pub mod run;
+pub mod session;
+mod trial;
+
+pub use error::SandboxError;
+pub use folder::Folder;
+pub use name::Name;
+pub use record::{Options, Record};

@@ -1,0 +1,137 @@
+//! Decides whether a folder may be handed to an agent.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use miette::Diagnostic;
+
+/// Nothing in these is a project.
+const SYSTEM_TREES: &[&str] = &[
+    "/bin",
+    "/boot",
+    "/dev",
+    "/etc",
+    "/lib",
+    "/lib32",
+    "/lib64",
+    "/nix",
+    "/proc",
+    "/run",
+    "/sandbox",
+    "/sbin",
+    "/snap",
+    "/sys",
+    "/usr",
+    "/var/lib",
+    "/var/log",
+    "/var/spool",
+];
+/// Except below these.
+const SOURCE_TREES: &[&str] =
+    &["/usr/src", "/usr/local/src", "/run/media", "/var/lib/jenkins/workspace"];
+/// These hold projects, and everyone's.
+const SHARED_FOLDERS: &[&str] = &[
+    "/", "/Users", "/home", "/media", "/mnt", "/opt", "/root", "/srv", "/tmp", "/var", "/var/tmp",
+];
+/// Below the user's home: credentials, and what the user's session runs by itself.
+const PRIVATE_FOLDERS: &[&str] = &[
+    ".aws",
+    ".azure",
+    ".cargo",
+    ".claude",
+    ".codex",
+    ".config",
+    ".defenseclaw",
+    ".docker",
+    ".gnupg",
+    ".gradle",
+    ".kiro",
+    ".kube",
+    ".local",
+    ".m2",
+    ".mozilla",
+    ".password-store",
+    ".ssh",
+    "Library",
+];
+
+#[derive(Debug, thiserror::Error, Diagnostic)]
+#[diagnostic(help("the project is the current folder: change to one that holds only the project"))]
+pub enum ProjectError {
+    #[error("cannot open the project folder {path}")]
+    Missing { path: PathBuf, source: io::Error },
+    #[error("the project folder {0} is now a link to {1}")]
+    Moved(PathBuf, PathBuf),
+    #[error("refusing to share {path} with an agent: {why}")]
+    Refused { path: PathBuf, why: &'static str },
+}
+
+/// The folder's real path, if it may be shared.
+pub fn admit(folder: &Path, state: &Path) -> Result<PathBuf, ProjectError> {
+    let missing = |source| ProjectError::Missing { path: folder.into(), source };
+    let path = folder.canonicalize().map_err(missing)?;
+    match objection(&path, user_home().as_deref(), state) {
+        Some(why) => Err(ProjectError::Refused { path, why }),
+        None => Ok(path),
+    }
+}
+
+/// Checks a stored sandbox's project again. Another sandbox's agent may have put a link in its path.
+pub fn readmit(project: &Path, state: &Path) -> Result<(), ProjectError> {
+    let path = admit(project, state)?;
+    if path == project { Ok(()) } else { Err(ProjectError::Moved(project.into(), path)) }
+}
+
+pub fn user_home() -> Option<PathBuf> {
+    std::env::home_dir()?.canonicalize().ok()
+}
+
+fn objection(path: &Path, home: Option<&Path>, state: &Path) -> Option<&'static str> {
+    let below_any = |trees: &[&str]| trees.iter().any(|tree| path.starts_with(tree));
+    // A home may be in a system tree, as /usr/home is.
+    let in_home =
+        home.filter(|home| home.parent().is_some()).and_then(|h| path.strip_prefix(h).ok());
+    if path.to_str().is_none() {
+        Some("its path is not UTF-8, which agents cannot report in their hooks")
+    } else if SHARED_FOLDERS.iter().any(|folder| path == Path::new(folder)) {
+        Some("it holds much more than a project")
+    } else if home.is_some_and(|home| home.starts_with(path)) {
+        Some("it holds your whole home folder")
+    } else if state.starts_with(path) || path.starts_with(state) {
+        Some("it holds DefenseClaw's own state")
+    } else if in_home.is_some_and(|rest| PRIVATE_FOLDERS.iter().any(|name| rest.starts_with(name)))
+    {
+        Some("it is a place for credentials and settings")
+    } else if in_home.is_none() && below_any(SYSTEM_TREES) && !below_any(SOURCE_TREES) {
+        Some("it is part of the system")
+    } else {
+        None
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn is_refused(path: &str) -> bool {
+        objection(Path::new(path), Some(Path::new("/home/dev")), Path::new("/data/state")).is_some()
+    }
+
+    #[test]
+    fn homes_system_trees_and_credential_folders_are_refused() {
+        let paths = "/ /home /home/dev /home/dev/.ssh /home/dev/.config/gh /tmp /etc/ssh /usr/bin \
+            /data /data/state/store /sandbox/x";
+        for path in paths.split(' ') {
+            assert!(is_refused(path), "{path}");
+        }
+    }
+
+    #[test]
+    fn projects_are_admitted() {
+        for path in
+            "/home/dev/app /home/dev/.dotfiles /tmp/x /app /usr/src/app /data/app".split(' ')
+        {
+            assert!(!is_refused(path), "{path}");
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! What is stored about a sandbox.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use launchers::settings::Settings;
+use serde::{Deserialize, Serialize};
+
+use super::Name;
+use super::drivers::Driver;
+use crate::egress::{AllowList, Allowed};
+use crate::image::{Base, Image};
+use crate::policy::Selection;
+
+pub const FORMAT: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    pub format: u32,
+    /// Unlike the name, never used again.
+    pub id: String,
+    pub name: Name,
+    pub created: Timestamp,
+    pub harness: String,
+    pub project: PathBuf,
+    /// It is deleted when it stops.
+    pub temporary: bool,
+    pub options: Options,
+    pub resolved: Resolved,
+}
+
+/// What the user asked for.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Options {
+    pub driver: Driver,
+    pub base: Base,
+    pub pack: Option<String>,
+    pub safe: bool,
+    pub env: BTreeMap<String, String>,
+    pub allow: Vec<Allowed>,
+    pub host_ports: Vec<u16>,
+}
+
+/// What the options came to at the last start, given the manifest and policy of that moment.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Resolved {
+    pub image: String,
+    pub base: Base,
+    pub image_env: Vec<(String, String)>,
+    pub pack: String,
+    pub safe: bool,
+    pub service_hosts: Vec<Allowed>,
+    pub model_hosts: Vec<Allowed>,
+    pub policy: Selection,
+}
+
+impl Resolved {
+    /// With no service host, and the agent's prompts off.
+    pub fn new(image: &Image, policy: Selection) -> Self {
+        Self {
+            image: image.digest.clone(),
+            base: image.base.clone(),
+            image_env: image.env.clone(),
+            pack: String::new(),
+            safe: false,
+            service_hosts: Vec::new(),
+            model_hosts: Vec::new(),
+            policy,
+        }
+    }
+}
+
+impl Record {
+    pub fn new(
+        name: Name,
+        harness: &str,
+        project: PathBuf,
+        options: Options,
+        resolved: Resolved,
+    ) -> Self {
+        Self {
+            format: FORMAT,
+            id: format!("{:016x}", fastrand::u64(..)),
+            name,
+            created: Timestamp::now(),
+            harness: harness.into(),
+            project,
+            temporary: false,
+            options,
+            resolved,
+        }
+    }
+
+    pub fn allow_list(&self) -> AllowList {
+        AllowList {
+            service_hosts: self.resolved.service_hosts.clone(),
+            allow: self.options.allow.clone(),
+            host_ports: self.options.host_ports.clone(),
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        // With `--allow localhost:8080` the user means the host, which only the proxy can reach.
+        let proxied: Vec<_> =
+            self.options.allow.iter().filter_map(Allowed::loopback_name).collect();
+        let names = ["localhost", "127.0.0.1", "::1", "0.0.0.0"].map(String::from);
+        let local_names = names.into_iter().filter(|name| !proxied.contains(name)).collect();
+        Settings { safe: self.resolved.safe, local_names }
+    }
+}

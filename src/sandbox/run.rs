@@ -1,0 +1,232 @@
+//! `run`, `connect` and `exec`: each finds or starts a sandbox, and then views a command in it.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use launchers::layout::{BIN_DIR, LAUNCHER_SUFFIX};
+use launchers::wire::{Request, Run};
+
+use super::door::{self, Door};
+use super::lifecycle::{self, Context};
+use super::session::{self, Console, Ending};
+use super::{Folder, Name, Options, Record, SandboxError, environment, project};
+use crate::audit::Summary;
+use crate::gateway::client as gateway;
+use crate::harness::Manifest;
+
+pub struct RunRequest {
+    pub harness: String,
+    pub project: PathBuf,
+    pub name: Option<Name>,
+    /// Never take up a stopped sandbox.
+    pub new: bool,
+    pub temporary: bool,
+    pub detached: bool,
+    pub options: Options,
+    pub task: Task,
+}
+
+/// What the harness is started with.
+#[derive(Default)]
+pub struct Task {
+    pub prompt: Option<String>,
+    pub args: Vec<OsString>,
+}
+
+/// A command that is ready to be started or rejoined.
+pub struct Ready {
+    pub record: Record,
+    /// The sandbox existed before this command.
+    pub resumed: bool,
+    door: Door,
+    request: Request,
+    console: Console,
+}
+
+pub struct Finished {
+    pub ending: Ending,
+    /// For the harness's own session.
+    pub summary: Option<Summary>,
+}
+
+impl Context<'_> {
+    pub fn run(&self, request: RunRequest) -> miette::Result<Ready> {
+        let project = project::admit(&request.project, self.home.root())?;
+        let manifest = Manifest::load(self.home, &request.harness)?;
+        let command = harness_command(&manifest, &request.task)?;
+        let (folder, resumed) = self.choose(&request, &project)?;
+        let (resolved, image) = self.resolve(&manifest, &request.options, &project, &folder)?;
+
+        // The options are always this command's, so that no grant is inherited unseen.
+        let mut record =
+            Record::new(folder.name.clone(), &manifest.name, project, request.options, resolved);
+        record.temporary = request.temporary;
+        let lock = if resumed {
+            let lock = folder.lock()?;
+            let stored = ensure_resumable(&folder, &record.harness, &record.project)?;
+            (record.id, record.created) = (stored.id.clone(), stored.created);
+            if record != stored {
+                folder.write(&lock, &record)?;
+            }
+            lock
+        } else {
+            folder.create(&record)?
+        };
+        let door = match self.boot(&folder, &lock, &record, &image) {
+            Ok(door) => door,
+            Err(error) if resumed => return Err(error),
+            Err(error) => return folder.remove(lock).map_err(Into::into).and(Err(error)),
+        };
+
+        let console = Console::detect();
+        // A detached prompt has nobody to type to it; anything else may be joined later.
+        let terminal = match request.detached {
+            true => request.task.prompt.is_none().then(|| console.for_later()),
+            false => console.terminal(),
+        };
+        let run =
+            Run { terminal, main: true, detached: request.detached, ..new_run(&record, command) };
+        Ok(Ready { record, resumed, door, request: Request::Run(run), console })
+    }
+
+    /// Rejoins the harness, or starts it again. With `None`, opens a shell beside it.
+    pub fn connect(&self, name: &Name, task: Option<Task>) -> miette::Result<Ready> {
+        let folder = Folder::of(self.home, name);
+        let activity = Door::open(&folder)?.map(Door::activity).transpose()?;
+        let (record, door) = self.open_or_boot(&folder)?;
+        let console = Console::detect();
+        let run = |command, main| {
+            Request::Run(Run { terminal: console.terminal(), main, ..new_run(&record, command) })
+        };
+        let is_running = activity.is_some_and(|activity| activity.main_session);
+        let request = match task {
+            None => run(Vec::new(), false),
+            Some(Task { prompt: None, args }) if is_running && args.is_empty() => {
+                Request::Attach(console.size())
+            }
+            Some(task) => {
+                let manifest = Manifest::load(self.home, &record.harness)?;
+                run(harness_command(&manifest, &task)?, !is_running)
+            }
+        };
+        Ok(Ready { record, resumed: true, door, request, console })
+    }
+
+    pub fn exec(
+        &self,
+        name: &Name,
+        command: Vec<OsString>,
+        workdir: Option<&Path>,
+        console: Console,
+    ) -> miette::Result<Ready> {
+        let folder = Folder::of(self.home, name);
+        let record = folder.read()?;
+        let door = Door::of_running(&folder)?;
+        let mut run = Run { terminal: console.terminal(), ..new_run(&record, command) };
+        run.workdir.extend(workdir);
+        Ok(Ready { record, resumed: true, door, request: Request::Run(run), console })
+    }
+
+    /// Views the command until it ends or the user leaves.
+    pub fn view(&self, ready: Ready) -> miette::Result<Finished> {
+        let Ready { record, door, request, console, .. } = ready;
+        let folder = door.folder.clone();
+        let is_detached = matches!(&request, Request::Run(run) if run.detached);
+        let is_main = !is_detached && !matches!(&request, Request::Run(run) if !run.main);
+        let viewed = (|| {
+            let mut watch =
+                gateway::watch(self.home, &record.name, console.can_prompt() && !is_detached)?;
+            let since = watch.last_event;
+            let ending = if is_detached {
+                door.ask(&request).map(|_| Ending::Left)?
+            } else {
+                session::view(door, &request, console, &mut watch)?
+            };
+            let summary = is_main.then(|| gateway::summary(self.home, &record.id, since));
+            Ok(Finished { ending, summary: summary.and_then(Result::ok) })
+        })();
+        if record.temporary {
+            lifecycle::discard_if_spent(&folder)?;
+        }
+        viewed
+    }
+
+    /// The sandbox that `run` will use, and whether it exists.
+    fn choose(&self, request: &RunRequest, project: &Path) -> miette::Result<(Folder, bool)> {
+        let may_resume = !request.new && !request.temporary;
+        if let Some(name) = &request.name {
+            let folder = Folder::of(self.home, name);
+            if lifecycle::discard_if_spent(&folder)? {
+                return Ok((folder, false));
+            }
+            if !may_resume {
+                return Err(SandboxError::Exists(name.clone()).into());
+            }
+            ensure_resumable(&folder, &request.harness, project)?;
+            return Ok((folder, true));
+        }
+
+        let folders = if may_resume { Folder::all(self.home)? } else { Vec::new() };
+        let mut candidates = Vec::new();
+        for folder in folders {
+            match ensure_resumable(&folder, &request.harness, project) {
+                Ok(record) if !record.temporary => candidates.push((record.created, folder)),
+                Err(SandboxError::Running(name)) => (self.note)(&format!(
+                    "{name} is still running here. Return to it with `defenseclaw sandbox connect {name}`."
+                )),
+                _ => {}
+            }
+        }
+        if let Some((_, newest)) = candidates.into_iter().max_by_key(|(created, _)| *created) {
+            return Ok((newest, true));
+        }
+        loop {
+            let folder = Folder::of(self.home, &Name::generate(project));
+            if !folder.path().exists() {
+                return Ok((folder, false));
+            }
+        }
+    }
+}
+
+fn ensure_resumable(
+    folder: &Folder,
+    harness: &str,
+    project: &Path,
+) -> Result<Record, SandboxError> {
+    let record = folder.read()?;
+    if record.harness != harness || record.project != project {
+        let Record { name, harness, project, .. } = record;
+        return Err(SandboxError::Taken { name, harness, project });
+    }
+    if door::is_running(folder)? {
+        return Err(SandboxError::Running(record.name));
+    }
+    Ok(record)
+}
+
+/// A command on pipes, in the project.
+pub(super) fn new_run(record: &Record, command: Vec<OsString>) -> Run {
+    let (env, workdir) = (environment::for_command(record), record.project.clone());
+    Run { command, env, workdir, terminal: None, main: false, detached: false }
+}
+
+pub(super) fn harness_command(
+    manifest: &Manifest,
+    task: &Task,
+) -> Result<Vec<OsString>, SandboxError> {
+    if manifest.launch.command.is_empty() {
+        return match task.prompt {
+            Some(_) => Err(SandboxError::NoPrompt(manifest.name.clone())),
+            None => Ok(task.args.clone()),
+        };
+    }
+    let mut command = vec![format!("{BIN_DIR}/{}{LAUNCHER_SUFFIX}", manifest.name).into()];
+    command.extend(task.args.iter().cloned());
+    if let Some(prompt) = &task.prompt {
+        command.extend(manifest.launch.prompt_args.iter().map(Into::into));
+        // So that a prompt which starts with a hyphen is still a prompt.
+        command.extend(["--".into(), prompt.into()]);
+    }
+    Ok(command)
+}

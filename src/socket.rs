@@ -1,0 +1,29 @@
+//! Unix sockets in the state folder, whose path may be longer than a socket's address can be.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+
+pub fn connect(folder: &Path, name: &str) -> io::Result<UnixStream> {
+    by_short_path(folder, name, UnixStream::connect)
+}
+
+pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
+    by_short_path(folder, name, UnixListener::bind)
+}
+
+/// Whether a failure to connect means that nobody listens.
+pub fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::ConnectionRefused)
+}
+
+fn by_short_path<T>(
+    folder: &Path,
+    name: &str,
+    open: fn(PathBuf) -> io::Result<T>,
+) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    open(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into())
+}
