@@ -6,4 +6,5 @@
 mod support;
 
 mod image;
+mod sandbox;
 mod usage;

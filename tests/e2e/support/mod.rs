@@ -1,12 +1,18 @@
 //! What the tests share.
 
 pub mod archive;
+pub mod claude;
+pub mod kiro;
 mod outcome;
+mod sandboxes;
 mod server;
+mod terminal;
 mod world;
 
 pub use outcome::{Outcome, Run};
+pub use sandboxes::{HOOK, PATIENCE, eventually, standin, with_input};
 pub use server::{Fault, HttpRequest, Server};
+pub use terminal::{SHELL_PROMPT, Terminal};
 pub use world::{Account, World};
 
 /// Makes two tests of each `fn(Account)`: one as an ordinary user and one as root.
@@ -45,5 +51,6 @@ pub fn skip(reason: &str) {
     assert!(std::env::var_os("CI").is_none(), "cannot skip in CI: {reason}");
     let test = std::thread::current();
     // Written directly, because the test runner swallows what a passing test prints.
-    writeln!(std::io::stderr(), "skipped {}: {reason}", test.name().unwrap_or("a test")).unwrap();
+    let line = format!("skipped {}: {reason}\n", test.name().unwrap_or("a test"));
+    std::io::stderr().write_all(line.as_bytes()).unwrap();
 }

@@ -1,0 +1,12 @@
+mod administration;
+mod agents;
+mod asking;
+mod containment;
+mod egress;
+mod faults;
+mod hooks;
+mod launcher;
+mod lifecycle;
+mod streams;
+mod tampering;
+mod terminal;
