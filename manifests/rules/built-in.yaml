@@ -189,7 +189,7 @@ rules:
   - id: run-download
     capability: shell
     when: [output_run]
-    match: [curl *, wget *, fetch *, http *, https *]
+    match: [curl *, wget *, fetch *, http *, https *, nc *, ncat *, netcat *, socat *, telnet *]
     effect: deny
     reason: It runs a download unread. Save the script to a file and read it first.
     examples:

@@ -36,3 +36,6 @@ pub use rule::{Rule, RuleSet, RuleSpec};
 pub use secrets::redact;
 pub use selection::{Prepared, Selection};
 pub use verdict::{Effect, Source, Verdict};
+
+#[cfg(test)]
+mod tests;

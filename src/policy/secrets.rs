@@ -14,6 +14,7 @@ enum Shape {
     /// A token of this kind, with at least so many more characters.
     Token(&'static str, usize),
     AwsKeyId,
+    AwsSecret,
     PemBlock,
     /// The rest only suggest a secret. They are redacted, and never make a rule apply.
     Jwt,
@@ -25,6 +26,7 @@ enum Shape {
 
 const MARKERS: &[(&[&str], Shape)] = &[
     (&["AKIA", "ASIA"], Shape::AwsKeyId),
+    (&["secret_access_key", "secretaccesskey"], Shape::AwsSecret),
     (&["ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"], Shape::Token("github-token", 30)),
     (&["glpat-"], Shape::Token("gitlab-token", 20)),
     (&["sk-ant-"], Shape::Token("anthropic-key", 20)),
@@ -93,6 +95,10 @@ fn scan(text: &str, with_hints: bool, mut report: impl FnMut(Finding)) {
         let span = at + found.start()..at + found.end();
         let finding = match shape {
             Shape::Token(..) | Shape::AwsKeyId | Shape::PemBlock => key(text, &span, marker, shape),
+            Shape::AwsSecret => hint(text, &span, shape).map(|span| {
+                let is_key = span.len() == 40 && looks_random(&text[span.clone()]);
+                Finding { span, kind: is_key.then_some("aws-secret-key") }
+            }),
             _ if with_hints => hint(text, &span, shape).map(|span| Finding { span, kind: None }),
             _ => None,
         };
@@ -149,10 +155,12 @@ fn hint(text: &str, marker: &Range<usize>, shape: Shape) -> Option<Range<usize>>
             let length = run(rest, |byte| is_token_byte(byte) || byte == b'.');
             return (length >= 40).then(|| marker.start..marker.end + length);
         }
-        Shape::Credential => (0, Some(run(rest, is_value_byte)).filter(|length| *length >= 8)?),
+        Shape::Credential => {
+            (0, Some(value_length(rest, is_value_byte)).filter(|length| *length >= 8)?)
+        }
         Shape::UserAndPassword => {
             let user = near[..run(near, |byte| byte > b' ')].find(':')? + 1;
-            (user, run(&rest[user..], is_value_byte))
+            (user, value_length(&rest[user..], is_value_byte))
         }
         Shape::UrlPassword => {
             let authority = &near[..run(near, |byte| byte > b' ' && byte != b'/')];
@@ -163,8 +171,7 @@ fn hint(text: &str, marker: &Range<usize>, shape: Shape) -> Option<Range<usize>>
         _ => assigned_value(&text[..marker.start], rest)?,
     };
     let start = marker.end + skipped;
-    let is_reference = text[start..].starts_with('$') || text[start..].starts_with(REDACTED);
-    (length > 0 && !is_reference).then_some(start..start + length)
+    (length > 0).then_some(start..start + length)
 }
 
 /// The value in `NAME=value`, `"name": "value"` or `--name value`, as an offset and a length.
@@ -180,8 +187,10 @@ fn assigned_value(before: &str, rest: &str) -> Option<(usize, usize)> {
     };
     let value = value.trim_start_matches([' ', '\\']);
     let (value, length) = match value.as_bytes().first()? {
-        quote @ (b'"' | b'\'') => (&value[1..], run(&value[1..], |it| it != *quote && it != b'\n')),
-        _ => (value, run(value, is_value_byte)),
+        quote @ (b'"' | b'\'') => {
+            (&value[1..], value_length(&value[1..], |it| it != *quote && it != b'\n'))
+        }
+        _ => (value, value_length(value, is_value_byte)),
     };
     Some((rest.len() - value.len(), length))
 }
@@ -189,6 +198,11 @@ fn assigned_value(before: &str, rest: &str) -> Option<(usize, usize)> {
 /// The length of the leading bytes that `accepts`, which must treat all non-ASCII bytes alike.
 fn run(text: &str, accepts: impl Fn(u8) -> bool) -> usize {
     text.bytes().take_while(|byte| accepts(*byte)).count()
+}
+
+/// A reference to a variable is no value.
+fn value_length(text: &str, accepts: impl Fn(u8) -> bool) -> usize {
+    if text.starts_with('$') { 0 } else { run(text, accepts) }
 }
 
 fn is_token_byte(byte: u8) -> bool {
@@ -202,5 +216,8 @@ fn is_value_byte(byte: u8) -> bool {
 /// Tells a token from a placeholder such as `xxxx`, and from a long name such as `config_cache`.
 fn looks_random(token: &str) -> bool {
     let distinct = token.bytes().fold(0u128, |seen, byte| seen | 1 << (byte & 127)).count_ones();
-    distinct >= 8 && token.split(['_', '-']).any(|piece| piece.len() >= 16)
+    let is_no_word = |piece: &str| {
+        piece.len() >= 16 && piece.bytes().filter(|byte| !byte.is_ascii_lowercase()).count() >= 4
+    };
+    distinct >= 8 && token.split(['_', '-']).any(is_no_word)
 }

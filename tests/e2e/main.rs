@@ -6,5 +6,6 @@
 mod support;
 
 mod image;
+mod policy;
 mod sandbox;
 mod usage;

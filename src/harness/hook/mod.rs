@@ -127,3 +127,6 @@ impl Payload {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use launchers::layout;
 
-use super::syntax::{Kind, List, Part, Word, name_length};
+use super::syntax::{List, Part, Word, name_length};
 use super::walk::{Input, Walker};
 use super::{Bounded, Result, Unparsable};
 use crate::policy::access::HOLE;
@@ -84,8 +84,7 @@ impl Walker<'_, '_> {
             for alternative in braces::expand(&word.text, MARKS).ok_or(Unparsable::TooLarge)? {
                 for field in alternative.split(BREAK).filter(|field| !field.is_empty()) {
                     self.budget.spend(field.len())?;
-                    let text = field.replace('\x01', "{").replace('\x02', ",").replace('\x03', "}");
-                    arguments.push(word.with_text(text));
+                    arguments.push(word.with_text(unmarked(field)));
                 }
             }
         }
@@ -205,9 +204,20 @@ fn marked(text: &str, expands_braces: bool) -> String {
     text.chars().map(mark).collect()
 }
 
+/// Turns the marks that made no list back into text. A sequence such as `{1..9}` becomes a hole.
+fn unmarked(field: &str) -> String {
+    let mut pieces = field.split(char::from(MARKS.open));
+    let mut text = pieces.next().unwrap_or_default().to_owned();
+    for piece in pieces {
+        match piece.split_once(char::from(MARKS.close)) {
+            Some((inside, after)) if inside.contains("..") => text.extend(["\0", after]),
+            _ => text.extend(["{", piece]),
+        }
+    }
+    text.replace(char::from(MARKS.comma), ",").replace(char::from(MARKS.close), "}")
+}
+
 fn prints_folder(list: &List) -> bool {
     let [pipeline] = &list[..] else { return false };
-    let [command] = &pipeline.stages[..] else { return false };
-    let Kind::Simple { words, .. } = &command.kind else { return false };
-    matches!(&words[..], [word] if matches!(&word[..], [Part::Bare(name)] if name == "pwd"))
+    matches!(&pipeline.stages[..], [command] if command.kind.is_only("pwd"))
 }

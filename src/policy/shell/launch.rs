@@ -115,8 +115,10 @@ impl Walker<'_, '_> {
     fn standard_input(&mut self, shell: usize, input: &Input) -> Result<Conditions> {
         match input {
             Input::Text(script) => drop(self.built_script(script, &Input::Nothing)?),
-            Input::Nothing => self.mark(shell..shell + 1, Condition::RunsInput)?,
-            Input::Unknown => {
+            Input::Nothing if !self.has_new_input => {
+                self.mark(shell..shell + 1, Condition::RunsInput)?
+            }
+            Input::Nothing | Input::Unknown => {
                 self.mark(shell..shell + 1, Condition::RunsInput)?;
                 self.unknown_program("a script on standard input", &Argument::default())?;
             }
@@ -136,9 +138,9 @@ impl Walker<'_, '_> {
                 "perl" | "ruby" | "lua" => ("-e -E", "-e -E -I -M -r"),
                 "node" | "nodejs" => ("-e -p --eval --print", "-e -p -r --eval --print --require"),
                 "php" => ("-r -R -f", "-r -R -f -d"),
-                "pwsh" | "powershell" => {
-                    self.may_run_anything(&joined(program, arguments));
-                    ("-c -C", "")
+                "pwsh" | "powershell" if arguments.iter().any(is_powershell_code) => {
+                    self.unknown_program(&joined(program, arguments), &Argument::default())?;
+                    return Ok(Some(Conditions::NONE));
                 }
                 _ => return Ok(None),
             };
@@ -207,7 +209,7 @@ impl Walker<'_, '_> {
             roots.push(".");
         }
         for root in roots {
-            let found = format!("{root}/{HOLE}");
+            let found = format!("{root}/*{HOLE}");
             let mut rest = arguments;
             while let Some(argument) = rest.split_off_first() {
                 self.budget.spend(0)?;
@@ -242,4 +244,12 @@ impl Walker<'_, '_> {
 
 fn is_standard_input(file: &Argument) -> bool {
     matches!(&*file.text, "-" | "/dev/stdin" | "/dev/fd/0" | "/proc/self/fd/0")
+}
+
+/// `-Command` or `-EncodedCommand`, in any case and however shortened.
+fn is_powershell_code(option: &Argument) -> bool {
+    let starts = |name: &str| {
+        name.get(..option.text.len()).is_some_and(|it| it.eq_ignore_ascii_case(&option.text))
+    };
+    option.text.len() > 1 && ["-command", "-encodedcommand", "-ec"].into_iter().any(starts)
 }

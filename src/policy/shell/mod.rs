@@ -25,8 +25,9 @@ use super::places::Namer;
 
 const MAX_DEPTH: usize = 48;
 const MAX_STEPS: usize = 400_000;
-/// Several passes over the largest payload.
-const MAX_BYTES: usize = 192 << 20;
+/// The text handled is at most so many passes over the command, and this much more.
+const MAX_PASSES: usize = 6;
+const SPARE_BYTES: usize = 32 << 20;
 
 #[derive(Debug, PartialEq, thiserror::Error)]
 enum Unparsable {
@@ -48,8 +49,9 @@ struct Budget {
 }
 
 impl Budget {
-    fn new() -> Self {
-        Self { depth: MAX_DEPTH, steps: MAX_STEPS, bytes: MAX_BYTES }
+    fn new(command: &str) -> Self {
+        let bytes = SPARE_BYTES + MAX_PASSES * command.len();
+        Self { depth: MAX_DEPTH, steps: MAX_STEPS, bytes }
     }
 
     /// Takes one step, which handles this many bytes.
@@ -81,7 +83,7 @@ pub fn accesses(command: &str, folder: &str, namer: &mut Namer) -> Vec<Access> {
     if command.contains(super::access::HOLE) {
         return vec![unparsable(&"a command with a NUL character")];
     }
-    let mut walker = walk::Walker::new(folder, namer);
+    let mut walker = walk::Walker::new(Budget::new(command), folder, namer);
     let result = walker.script(command, &walk::Input::Nothing);
     let mut found = walker.found;
     if let Err(cause) = result {

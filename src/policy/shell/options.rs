@@ -11,6 +11,8 @@ pub fn has_flag(argument: &str, letter: char) -> bool {
 #[derive(Default)]
 pub struct Options<'a> {
     given: Vec<(Name<'a>, Option<Argument>)>,
+    /// Keeps repeated flags from filling `given`.
+    flags_seen: u128,
     /// The operands among the options.
     pub operands: Vec<&'a Argument>,
     /// What follows the options, if they end at the first operand.
@@ -88,15 +90,14 @@ impl<'a> Options<'a> {
     }
 
     fn cluster(&mut self, argument: &Argument, letters: &str, valued: &str) {
-        let mut seen = 0u128;
         for (at, letter) in letters.char_indices() {
             let bit = 1 << u32::from(letter).min(127);
-            if seen & bit != 0 {
+            if self.flags_seen & bit != 0 {
                 continue;
             }
-            seen |= bit;
             let name = Name::Short(letter);
             if !name.is_in(valued, false) {
+                self.flags_seen |= bit;
                 self.given.push((name, None));
                 continue;
             }

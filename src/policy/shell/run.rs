@@ -15,6 +15,8 @@ const GIT_VALUED: &str = "-C -c --git-dir --work-tree --namespace --config-env";
 impl Walker<'_, '_> {
     /// `environment` is the leading assignments, each followed by a space.
     pub fn run(&mut self, words: &[Argument], environment: &str, input: &Input) -> Result<Flow> {
+        // An empty variable leaves no word behind.
+        let words = &words[words.iter().take_while(|word| word.text.is_empty()).count()..];
         let Some((first, arguments)) = words.split_first() else { return Ok(Flow::default()) };
         words.iter().try_for_each(|word| self.budget.spend(word.text.len()))?;
         let (folder, program) = first.text.rsplit_once('/').unwrap_or(("/bin", &first.text));
@@ -40,7 +42,11 @@ impl Walker<'_, '_> {
         let mut arguments = arguments;
         if program == "git" {
             // `git -C x push` is still `git push`.
-            let subcommand = Options::leading(arguments, GIT_VALUED).rest;
+            let options = Options::leading(arguments, GIT_VALUED);
+            if options.values("-c").any(|setting| setting.text.starts_with("alias.")) {
+                self.may_run_anything(&access.name);
+            }
+            let subcommand = options.rest;
             access
                 .aliases
                 .extend((subcommand.len() < arguments.len()).then(|| joined(program, subcommand)));
@@ -82,7 +88,9 @@ impl Walker<'_, '_> {
             | "unset" | "let" | "mapfile" | "readarray" | "getopts" | "test" | "[" => {
                 for argument in arguments {
                     self.check_subscripts(&argument.text);
-                    if !matches!(program, "test" | "[") {
+                    let keeps_value =
+                        matches!(program, "export" | "readonly") && !argument.text.contains('=');
+                    if !keeps_value && !matches!(program, "test" | "[") {
                         self.assign(&argument.text);
                     }
                 }

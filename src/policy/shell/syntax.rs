@@ -37,6 +37,14 @@ pub enum Kind {
     Deferred(Box<Command>),
 }
 
+impl Kind {
+    /// Whether it is this program, with no arguments.
+    pub fn is_only(&self, program: &str) -> bool {
+        let Self::Simple { words, .. } = self else { return false };
+        matches!(&words[..], [word] if matches!(&word[..], [Part::Bare(name)] if name == program))
+    }
+}
+
 pub struct Redirect {
     pub is_stdin: bool,
     pub target: Target,

@@ -51,6 +51,8 @@ pub struct Walker<'a, 'b> {
     /// Whether a command can run although a `cd` before it failed.
     may_have_stayed: bool,
     has_socket: bool,
+    /// An `exec` has redirected the script's own input.
+    pub has_new_input: bool,
     unrolled_depth: usize,
 }
 
@@ -61,16 +63,17 @@ impl Bounded for Walker<'_, '_> {
 }
 
 impl<'a, 'b> Walker<'a, 'b> {
-    pub fn new(folder: &str, namer: &'a mut Namer<'b>) -> Self {
+    pub fn new(budget: Budget, folder: &str, namer: &'a mut Namer<'b>) -> Self {
         Self {
             found: Vec::new(),
-            budget: Budget::new(),
+            budget,
             folder: folder.into(),
             variables: HashMap::new(),
             namer,
             first_folder: folder.into(),
             may_have_stayed: false,
             has_socket: false,
+            has_new_input: false,
             unrolled_depth: 0,
         }
     }
@@ -160,6 +163,7 @@ impl<'a, 'b> Walker<'a, 'b> {
                 .apart(|walker| walker.command(body, &Input::Unknown))
                 .map(|_| Flow::default())?,
         };
+        self.has_new_input |= command.kind.is_only("exec") && !matches!(input, Input::Nothing);
         self.mark(input_sources, flow.uses)?;
         if reaches_socket {
             self.has_socket = true;
@@ -209,7 +213,8 @@ impl<'a, 'b> Walker<'a, 'b> {
         // Matching a path costs more than its bytes.
         self.budget.spend(16 * (path.len() + self.folder.len()))?;
         self.found.extend(self.namer.accesses(capability, path, &self.folder, how));
-        if self.may_have_stayed && !path.starts_with(['/', '~']) {
+        let is_in_doubt = self.may_have_stayed || self.folder.contains(HOLE);
+        if is_in_doubt && !path.starts_with(['/', '~']) {
             let others = self.namer.accesses(capability, path, &self.first_folder, how);
             let doubted = |access| Access { knowledge: Knowledge::Alternative, ..access };
             self.found.extend(others.into_iter().map(doubted));
@@ -262,7 +267,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         let mut uses = Conditions::NONE;
         for value in values {
             self.assign(&format!("{variable}={}", value.text));
-            uses |= self.subshell(body, input)?;
+            uses |= self.list(body, input)?;
         }
         self.unrolled_depth -= 1;
         Ok(uses)

@@ -1,0 +1,64 @@
+//! What is recognised as a secret, and what is redacted.
+
+use crate::policy::secrets::{kinds_in, redact};
+
+/// Made at run time, so that no scanner takes this file for a leak.
+fn random(length: usize) -> String {
+    "Zq81Xv52Lm".chars().cycle().take(length).collect()
+}
+
+#[test]
+fn tokens_are_recognised_and_redacted() {
+    let pem = format!("-----BEGIN EC PRIVATE KEY-----\\n{}\\n", random(64));
+    for (token, kind) in [
+        (format!("AKIA{}", random(16).to_uppercase()), "aws-access-key"),
+        (format!("ghp_{}", random(36)), "github-token"),
+        (format!("sk-ant-api03-{}", random(80)), "anthropic-key"),
+        (format!("sk-{}", random(48)), "api-key"),
+        (format!("xoxb-12-34-{}", random(24)), "slack-token"),
+        (pem, "private-key"),
+    ] {
+        assert_eq!(kinds_in(&format!("token=é\\n{token}")), [kind]);
+        assert_eq!(redact(&format!("use {token}")), "use [redacted]");
+    }
+    assert_eq!(kinds_in(&format!("aws_secret_access_key = {}", random(40))), ["aws-secret-key"]);
+}
+
+#[test]
+fn values_are_redacted_by_their_context() {
+    for text in [
+        "DB_PASSWORD=# ./run",
+        "export AWS_SECRET_ACCESS_KEY='#'",
+        "{\"apiKey\": \"#\", \"a\": 1}",
+        "login --token # --verbose",
+        "curl -H 'Authorization: Bearer #' -u me:#",
+        "git clone https://me:#@example.com/a?access_token=#&b=c",
+    ] {
+        let with_secret = text.replace('#', "hunter2é9");
+        assert_eq!(redact(&with_secret), text.replace('#', "[redacted]"));
+        assert_eq!(kinds_in(&with_secret), [""; 0]);
+    }
+}
+
+#[test]
+fn ordinary_text_is_left_alone() {
+    for text in [
+        "cargo test token::parse --password-stdin < a",
+        "git push -u origin a:b",
+        "TOKEN=$OTHER task-management-application-with-a-long-name-in-it",
+        "https://example.com:8080/a@b",
+        "if token == other",
+    ] {
+        assert_eq!(redact(text), text);
+    }
+    assert_eq!(
+        kinds_in(&format!("ghp_{} npm_config_{}", "x".repeat(36), "a_b".repeat(20))),
+        [""; 0]
+    );
+}
+
+#[test]
+fn a_verdict_does_not_repeat_a_secret() {
+    let verdict = super::denying("shell", "login *").check("shell", "login --password hunter2");
+    assert_eq!(verdict.resource.as_deref(), Some("login --password [redacted]"));
+}
