@@ -39,11 +39,13 @@ rules:
   - id: destroy-outside-project
     capability: fs_write
     when: [removes, recursive, outside]
-    exclude: &disposable
-      - ~/.{cache,npm,yarn,pnpm-store,bun/install,nvm/.cache,node-gyp,gradle,m2/repository,ccache,venv}
-      - ~/{.cargo/registry,.cargo/git,.rustup/toolchains,go/pkg,.local/share/pnpm,Library/Caches,tmp}
-      - /var/{cache,lib/apt/lists}
-      - "**/{node_modules,__pycache__,.venv}/**"
+    exclude:
+      - &caches ~/.{cache,npm,yarn,pnpm-store,bun/install,node-gyp,gradle,m2/repository,ccache,venv}
+      - &downloads ~/{.cargo/registry,.cargo/git,.rustup/toolchains,go/pkg,Library/Caches,tmp}
+      - &indexes /var/{cache,lib/apt/lists}
+      - &generated "**/{node_modules,__pycache__,.venv}/**"
+      # Installed software can be installed again, so the next rule asks instead.
+      - /{etc,opt,usr}/*/*/**
     effect: deny
     reason: It removes a folder outside the project, which undo cannot restore.
     examples:
@@ -69,11 +71,11 @@ rules:
   - id: remove-outside-project
     capability: fs_write
     when: [removes, outside]
-    exclude: *disposable
+    exclude: [*caches, *downloads, *indexes, *generated]
     effect: ask
     reason: It removes a file outside the project, which undo cannot restore.
     examples:
-      stops: [rm /etc/hosts, shred ~/notes.txt, mv ~/Documents /tmp/x]
+      stops: [rm /etc/hosts, shred ~/notes.txt, mv ~/Documents /tmp/x, rm -r /usr/local/go]
       passes: [rm -f /tmp/x.log, mv a.txt b.txt]
 
   - id: write-disk

@@ -186,8 +186,14 @@ impl<'a, 'b> Walker<'a, 'b> {
         let target = self.text(word, input)?;
         let path = &target.best().text;
         let is_descriptor = path.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-');
-        if is_descriptor && matches!(redirect.target, Target::Duplicate { .. }) {
-            return Ok((Input::Unknown, self.has_socket));
+        if matches!(redirect.target, Target::Duplicate { .. }) {
+            // Bash expands a file name after `>&` a second time.
+            if target.certain.text.contains(['$', '`', '(', HOLE]) {
+                self.may_run_anything(&target.certain.text);
+            }
+            if is_descriptor {
+                return Ok((Input::Unknown, self.has_socket));
+            }
         }
         if path.starts_with("/dev/tcp/") || path.starts_with("/dev/udp/") {
             return Ok((Input::Unknown, true));

@@ -90,6 +90,7 @@ fn what_is_unknown_never_passes_a_rule_that_might_apply() {
         "exec < <(a); sh",
         "timeout $a ls",
         "xargs env",
+        "ls >&'$(rm x)'",
         "{r..r}m x",
         "git -c alias.a='!rm x' a",
         "pwsh -c ls",
