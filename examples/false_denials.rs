@@ -91,7 +91,8 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) {
 
 fn extract(file: &Path) -> Option<(&'static str, String, Vec<String>)> {
     let name = file.file_name()?.to_str()?;
-    let (kind, reader): (_, fn(&str) -> Option<Vec<String>>) = match name {
+    type Reader = fn(&str) -> Option<Vec<String>>;
+    let (kind, reader): (_, Reader) = match name {
         "package.json" => ("package scripts", package_scripts),
         "Makefile" | "GNUmakefile" => ("Makefiles", recipes),
         _ if name.ends_with(".yml") || name.ends_with(".yaml") => ("CI files", ci_steps),
