@@ -1,5 +1,6 @@
 //! Drivers. Each one only makes the room: it starts the guest in isolation, and can end it by force.
 
+mod generated;
 pub mod native;
 
 use serde::{Deserialize, Serialize};

@@ -1,14 +1,14 @@
 //! Lists everything that a native sandbox contains.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use launchers::layout::{HOME, SETTINGS_FILE, USER, USER_ID};
+use launchers::layout::HOME;
 use launchers::room::plan::{Mount, Plan, Source};
 
 use super::{NativeError, host_base};
 use crate::image::Base;
 use crate::sandbox::door;
-use crate::sandbox::drivers::Room;
+use crate::sandbox::drivers::{Room, generated};
 
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -32,7 +32,7 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
         hostname: record.name.to_string(),
         host_id,
         layers: room.image.layers.clone(),
-        files: generated_files(room)?,
+        files: generated::files(room)?,
         links: LINKS.iter().map(|&(link, target)| (link.into(), target.into())).collect(),
         mounts: Vec::new(),
         door: door::FILE.into(),
@@ -57,24 +57,4 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
     mount(Source::Home(room.folder.agent_home()), HOME.as_ref());
     mount(Source::Project(record.project.clone()), &record.project);
     Ok(plan)
-}
-
-fn generated_files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
-    let name = &room.record.name;
-    let passwd = format!(
-        "root:x:0:0:root:/root:/bin/sh\n\
-         {USER}:x:{USER_ID}:{USER_ID}:{USER}:{HOME}:/bin/sh\n\
-         nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
-    );
-    let files = [
-        ("/etc/passwd", passwd),
-        ("/etc/group", format!("root:x:0:\n{USER}:x:{USER_ID}:\nnogroup:x:65534:\n")),
-        ("/etc/hostname", format!("{name}\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost {name}\n::1 localhost\n")),
-        // Names are resolved by the gateway, so a lookup inside fails at once.
-        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
-        ("/etc/bash.bashrc", "[ -n \"$PS1\" ] && PS1='\\u@\\h:\\w\\$ '\n".into()),
-        (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
-    ];
-    Ok(files.into_iter().map(|(path, contents)| (path.into(), contents)).collect())
 }
