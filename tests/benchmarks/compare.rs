@@ -1,4 +1,4 @@
-//! Times a start, an exec and a hook beside their floor and peers: `cargo bench`.
+//! Times our commands beside their floor and peers: `cargo bench [GROUP]…`.
 //!
 //! `bwrap` and `codex` are taken from PATH, and a peer that is missing is named and left out.
 
@@ -16,10 +16,25 @@ use timing::{Contender, race};
 /// The argument with which this program runs itself inside the sandbox.
 const INSIDE: &str = "hooks-inside";
 
+/// Each can be run alone, by its name.
+const GROUPS: &[(&str, fn())] = &[
+    // Start, exec and hook.
+    ("sandbox", sandbox),
+];
+
 fn main() {
     if std::env::args().any(|arg| arg == INSIDE) {
         return hooks_inside();
     }
+    let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
+    for (name, group) in GROUPS {
+        if chosen.is_empty() || chosen.iter().any(|arg| arg == name) {
+            group();
+        }
+    }
+}
+
+fn sandbox() {
     let bench = Bench::new();
     bench.run(&["sandbox", "run", "shell", "--name", "bench", "-d"]);
     println!("As user {}\n", rustix::process::geteuid().as_raw());

@@ -35,6 +35,7 @@ impl World {
     }
 
     pub fn with_names(account: Account, home: &str, project: &str) -> Self {
+        stop_ignoring_signals();
         let folder = tempfile::Builder::new().prefix("dc-test-").tempdir().unwrap();
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
         let switches = account == Account::Ordinary && rustix::process::geteuid().is_root();
@@ -92,6 +93,16 @@ impl World {
 
     pub fn own(&self, path: &Path) {
         lchown(path, self.id, self.id).unwrap();
+    }
+}
+
+/// A runner in the background or under `nohup` ignores some signals, and so would all that it starts.
+/// A signal that is caught is not inherited.
+fn stop_ignoring_signals() {
+    for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTSTP] {
+        if launchers::sys::signals::is_ignored(signal) {
+            signal_hook::flag::register(signal, Default::default()).unwrap();
+        }
     }
 }
 
