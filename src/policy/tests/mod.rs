@@ -1,6 +1,7 @@
 //! Tests of the engine as a whole. Commands here are only ever judged, never run.
 
 mod admin;
+mod bash;
 mod built_in;
 mod limits;
 mod names;

@@ -1,7 +1,5 @@
 //! Properties of any rules and any input. `PROPTEST_CASES` turns these into a longer fuzzing run.
 
-use std::process::Command;
-
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
@@ -26,7 +24,7 @@ fn soup() -> impl Strategy<Value = String> {
 }
 
 /// A valid command with a few tokens spliced in.
-fn mutant(commands: &'static [&'static str]) -> impl Strategy<Value = String> {
+pub fn mutant(commands: &'static [&'static str]) -> impl Strategy<Value = String> {
     let edits = prop::collection::vec((any::<prop::sample::Index>(), select(TOKENS)), 0..4);
     (select(commands), edits).prop_map(|(command, edits)| {
         edits.into_iter().fold(command.to_owned(), |mut command, (at, token)| {
@@ -70,12 +68,16 @@ fn wrap(command: &str, how: usize) -> String {
     }
 }
 
-proptest! {
-    #![proptest_config(ProptestConfig {
+pub fn seeded() -> ProptestConfig {
+    ProptestConfig {
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
-    })]
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
 
     #[test]
     fn rule_order_never_matters(
@@ -117,28 +119,4 @@ proptest! {
         }
         prop_assert!(redact(&text).len() <= 10 * text.len());
     }
-
-    /// Bash itself is the reference. It has no `PATH` and may not redirect output, so all that it
-    /// can start is the function that stands in for the denied program.
-    #[test]
-    fn whenever_bash_runs_the_denied_program_the_command_is_denied(command in mutant(HARMLESS)) {
-        if denying("shell", "mark *").check("shell", &command).effect == Effect::Allow {
-            let folder = tempfile::tempdir().unwrap();
-            let prelude = "mark() { echo $((6 * 7))-ran >&2; }; PATH=/none; set -r; eval \"$1\"";
-            let mut bash = Command::new("/bin/bash");
-            bash.args(["--norc", "-c", prelude, "bash", &command]).env_clear().current_dir(&folder);
-            let said = bash.output().unwrap().stderr;
-            prop_assert!(!String::from_utf8_lossy(&said).contains("42-ran"));
-        }
-    }
 }
-
-/// Commands that mention `mark` and are one small change from running it.
-#[rustfmt::skip]
-const HARMLESS: &[&str] = &[
-    ": mark", ": '; mark'", ": \"; mark \"", ": '$(mark)'", ": \"\\$(mark)\"", ": \\`mark\\`",
-    ": # ; mark", ": <<E\nmark\nE", ": <<'E'\n$(mark)\nE\n", ": $(: <<'E'\n) ; mark\nE\n)",
-    ": ${a:-'$(mark)'}", ": \"${a:-;mark }\"", ": $'\\'; mark '", "[[ a || mark ]]", "a=( mark )",
-    "case a in a | mark) ;; esac", ": $(( 1 ))mark", ": `: '; mark'`", "(( a | mark ))",
-    "[[ a =~ (;mark ) ]]", ": \"`: \\\"; mark \\\"`\"", "a=mark :", "for a in mark; do :; done",
-];
