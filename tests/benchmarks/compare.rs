@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
 
 mod bench;
+mod payloads;
 mod timing;
 
 use std::process::Command;
@@ -83,4 +84,5 @@ fn hooks_inside() {
     let contenders = [("defenseclaw", hook), ("/bin/true", Command::new("/bin/true"))];
     let fed = |(name, command)| Contender::new(name, command).with_input(payload.to_string());
     race("One hook, from process start to verdict", 2000, contenders.map(fed).into());
+    payloads::run();
 }

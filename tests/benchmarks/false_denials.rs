@@ -16,7 +16,6 @@ use defenseclaw::home::Home;
 use defenseclaw::policy::{Action, Capability, Effect, Engine, Selection, Verdict};
 use regex::Regex;
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 /// Longer constructs are programs, not commands that an agent would type.
 const MAX_LINES: usize = 40;
@@ -27,9 +26,6 @@ const MAX_PER_FILE: usize = 60;
 struct Arguments {
     #[arg(required = true)]
     folders: Vec<PathBuf>,
-    /// Judge the half of the files that is kept out of tuning
-    #[arg(long)]
-    held_out: bool,
     /// Print each command that was held up
     #[arg(long)]
     show: bool,
@@ -41,16 +37,15 @@ fn main() -> Result<(), Box<dyn Error>> {
     arguments.folders.iter().for_each(|folder| list(folder, &mut files));
     files.sort();
 
-    // A command belongs to the first file that has it, so the halves share none.
+    // A command counts once, however many files have it.
     let mut corpus = BTreeMap::new();
     for file in &files {
-        let Some((kind, text, commands)) = extract(file) else { continue };
-        let is_held_out = Sha256::digest(text)[0].is_multiple_of(2);
+        let Some((kind, commands)) = extract(file) else { continue };
         for command in commands.into_iter().take(MAX_PER_FILE) {
-            corpus.entry(command.trim().to_owned()).or_insert((kind, is_held_out));
+            corpus.entry(command.trim().to_owned()).or_insert(kind);
         }
     }
-    corpus.retain(|command, (_, half)| *half == arguments.held_out && is_complete(command));
+    corpus.retain(|command, _| is_complete(command));
 
     let scratch = tempfile::tempdir()?;
     let home = Home::open(&scratch.path().join("state"))?;
@@ -58,7 +53,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let selection = Selection::prepare(&home, Some("balanced"), project, scratch.path())?.selection;
     let engine = Engine::new(&home);
     let mut counts: BTreeMap<&str, [usize; 3]> = BTreeMap::new();
-    for (command, (kind, _)) in &corpus {
+    for (command, kind) in &corpus {
         let verdict = engine.judge(&selection, &Action::new(Capability::Shell, command), None);
         for row in [kind, "total"] {
             counts.entry(row).or_default()[verdict.effect as usize] += 1;
@@ -89,7 +84,7 @@ fn list(folder: &Path, files: &mut Vec<PathBuf>) {
     }
 }
 
-fn extract(file: &Path) -> Option<(&'static str, String, Vec<String>)> {
+fn extract(file: &Path) -> Option<(&'static str, Vec<String>)> {
     let name = file.file_name()?.to_str()?;
     type Reader = fn(&str) -> Option<Vec<String>>;
     let (kind, reader): (_, Reader) = match name {
@@ -100,7 +95,7 @@ fn extract(file: &Path) -> Option<(&'static str, String, Vec<String>)> {
         _ => return None,
     };
     let text = fs::read_to_string(file).ok()?.replace("\r\n", "\n");
-    reader(&text).map(|commands| (kind, text, commands))
+    reader(&text).map(|commands| (kind, commands))
 }
 
 fn package_scripts(text: &str) -> Option<Vec<String>> {
