@@ -12,10 +12,11 @@ use crate::yaml::{self, YamlError};
 const KEYS: [&str; 2] = ["pack", "rules"];
 
 #[derive(Deserialize)]
+#[serde(bound = "Rule: Deserialize<'de>")]
 pub struct Config<Rule> {
     /// The pack for a run that names none.
     pub pack: Option<String>,
-    #[serde(default = "Vec::new")]
+    #[serde(default = "Vec::new", deserialize_with = "yaml::or_empty")]
     pub rules: Vec<Spanned<Rule>>,
     #[serde(flatten)]
     others: BTreeMap<String, IgnoredAny>,

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use miette::Diagnostic;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Deserializer};
 use serde_saphyr::Error;
 
 use crate::text::closest;
@@ -53,18 +54,34 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, YamlError> {
 pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, YamlError> {
     serde_saphyr::from_str(text).map_err(|error| {
         let error = error.without_snippet();
-        let suggestion = match error {
-            Error::SerdeUnknownField { field: typed, expected, .. }
-            | Error::SerdeUnknownVariant { variant: typed, expected, .. } => {
-                closest(typed, expected.iter().copied())
-            }
-            _ => None,
-        };
-        YamlError::Invalid {
-            file: file.to_owned(),
-            cause: error.to_string(),
-            suggestion: suggestion.map(|name| format!("did you mean `{name}`?")),
+        let suggestion = suggestion(error, text);
+        YamlError::Invalid { file: file.to_owned(), cause: error.to_string(), suggestion }
+    })
+}
+
+/// Reads a key with nothing after it, as one whose items are all commented out, like a missing one.
+pub fn or_empty<'de, T: Deserialize<'de> + Default, D: Deserializer<'de>>(
+    value: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(value).map(Option::unwrap_or_default)
+}
+
+fn suggestion(error: &Error, text: &str) -> Option<String> {
+    let number = error.location().and_then(|place| usize::try_from(place.line()).ok());
+    let line = number.and_then(|number| text.lines().nth(number.saturating_sub(1)));
+    Some(match error {
+        _ if line.is_some_and(|line| line.contains('\u{a0}')) => {
+            "that line has a no-break space, as text from a web page can: type a plain one".into()
         }
+        Error::SerdeUnknownField { field: typed, expected, .. }
+        | Error::SerdeUnknownVariant { variant: typed, expected, .. } => {
+            format!("did you mean `{}`?", closest(typed, expected.iter().copied())?)
+        }
+        Error::UnknownAnchor { .. } => "put text that starts with `*` in quotes".into(),
+        Error::Unexpected { expected: "sequence start", .. } => {
+            "a list belongs here, even of one item: [\"item\"]".into()
+        }
+        _ => return None,
     })
 }
 

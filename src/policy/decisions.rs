@@ -19,11 +19,30 @@ use crate::yaml;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Decisions {
+    format: Version,
     pub rules: Vec<RuleSpec>,
     /// The ids of built-in rules that are switched off.
     pub waived: BTreeSet<String>,
     /// By a digest of the action and where it ran.
     pub answers: BTreeMap<String, Answer>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(try_from = "u32", into = "u32")]
+struct Version;
+
+impl From<Version> for u32 {
+    fn from(_: Version) -> Self {
+        1
+    }
+}
+
+impl TryFrom<u32> for Version {
+    type Error = &'static str;
+
+    fn try_from(stored: u32) -> Result<Self, Self::Error> {
+        (stored == u32::from(Self)).then_some(Self).ok_or("it was written by a newer DefenseClaw")
+    }
 }
 
 /// Describes a remembered call to the user.

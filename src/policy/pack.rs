@@ -48,12 +48,14 @@ pub struct Pack {
 #[serde(default, deny_unknown_fields)]
 struct PackFile {
     name: Option<String>,
+    #[serde(deserialize_with = "yaml::or_empty")]
     description: String,
     extends: Option<String>,
     keeps_prompts: Option<bool>,
     works_on_copy: Option<bool>,
     on_tamper: Option<Response>,
     on_silence: Option<Response>,
+    #[serde(deserialize_with = "yaml::or_empty")]
     rules: Vec<Spanned<RuleSpec>>,
 }
 

@@ -157,6 +157,10 @@ impl Matcher {
             let mut patterns = Vec::new();
             for text in texts {
                 patterns.extend(Pattern::compile(text, capability, role)?);
+                let plain = plainly_spaced(text);
+                if role == Role::Restricts && plain != *text && !plain.is_empty() {
+                    patterns.extend(Pattern::compile(&plain, capability, role)?);
+                }
             }
             Ok::<_, String>(patterns.into_boxed_slice())
         };
@@ -194,6 +198,11 @@ impl Matcher {
         }
         if access.knowledge == Knowledge::Alternative { Fit::Maybe } else { fit }
     }
+}
+
+/// A pattern that was pasted with a no-break, doubled or stray space must not silently match nothing.
+fn plainly_spaced(text: &str) -> String {
+    text.replace(['\u{200b}', '\u{feff}'], "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 #[derive(Debug)]

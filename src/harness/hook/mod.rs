@@ -7,6 +7,7 @@ mod kiro;
 
 use std::path::PathBuf;
 
+use launchers::wire::MAX_PAYLOAD_BYTES;
 use miette::Diagnostic;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,8 +16,6 @@ use sha2::{Digest, Sha256};
 use self::input::Input;
 use self::json::StrictValue;
 use crate::policy::Action;
-
-pub const MAX_PAYLOAD_BYTES: usize = 32 << 20;
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 pub enum HookError {

@@ -35,7 +35,7 @@ enum UserEffect {
 
 #[derive(Default, Deserialize)]
 struct Permissions {
-    #[serde(default)]
+    #[serde(default, deserialize_with = "yaml::or_empty")]
     rules: Vec<Spanned<KiroRule<UserEffect>>>,
     #[serde(flatten)]
     others: BTreeMap<String, IgnoredAny>,

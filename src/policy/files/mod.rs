@@ -32,6 +32,7 @@ pub enum Format {
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct RulesFile {
+    #[serde(deserialize_with = "yaml::or_empty")]
     rules: Vec<Spanned<RuleSpec>>,
     /// Kiro's presets only allow, which is what happens here without a rule.
     #[serde(rename = "policies")]

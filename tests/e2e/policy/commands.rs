@@ -58,6 +58,40 @@ fn a_typo_gets_its_line_and_a_suggestion() {
 }
 
 #[test]
+fn slips_of_yaml_are_explained() {
+    let world = world();
+    for (pattern, hint) in [
+        (" rm *", "a list belongs here"),
+        (" [*.env]", "in quotes"),
+        ("\u{a0}[a]", "no-break space"),
+    ] {
+        let text = format!("rules:\n- capability: shell\n  effect: deny\n  match:{pattern}\n");
+        world.write(&world.project.join("a.yaml"), text);
+        world.run(&["policy", "validate", "a.yaml"]).exits(1).says("line 4").says(hint);
+    }
+}
+
+#[test]
+fn a_list_that_is_all_commented_out_is_empty() {
+    let world = world();
+    for name in ["config.yaml", "permissions.yaml", "policy.yaml"] {
+        world.write(&world.project.join(name), "rules:\n#  - capability: shell\n");
+        world.run(&["policy", "validate", name]).succeeds().prints("0 rules");
+    }
+    world.sandbox("pack validate policy.yaml").succeeds().prints("0 rules");
+}
+
+#[test]
+fn a_pattern_with_pasted_spaces_still_denies() {
+    let world = world();
+    for pattern in ["npm\u{a0}publish *", " npm  publish * ", "\u{200b}npm publish *"] {
+        world.write(&world.state.join("config.yaml"), shell_rule(pattern, "deny"));
+        assert_eq!(verdict(&world, "npm publish"), "deny/user", "{pattern:?}");
+        assert_eq!(verdict(&world, "npm test"), "allow/");
+    }
+}
+
+#[test]
 fn kiros_own_keys_are_accepted() {
     let world = world();
     let text = "policies: [dev-shell]\nrules:\n- {capability: all, effect: evaluate}\n- {capability: mcp, effect: ask}";
