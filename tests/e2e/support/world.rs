@@ -101,7 +101,7 @@ impl World {
 fn stop_ignoring_signals() {
     for signal in [libc::SIGINT, libc::SIGQUIT, libc::SIGHUP, libc::SIGTSTP] {
         if launchers::sys::signals::is_ignored(signal) {
-            signal_hook::flag::register(signal, Default::default()).unwrap();
+            signal_hook::flag::register(signal, std::sync::Arc::default()).unwrap();
         }
     }
 }
