@@ -29,10 +29,14 @@ pub struct Home {
 
 impl Home {
     pub fn from_env() -> Result<Self, HomeError> {
+        Self::open(&Self::location().ok_or(HomeError::Unknown)?)
+    }
+
+    /// Where the environment puts the folder, whether or not it can be used.
+    pub fn location() -> Option<PathBuf> {
         let chosen = std::env::var_os(HOME_VARIABLE).filter(|value| !value.is_empty());
         let default = || std::env::home_dir().map(|home| home.join(".defenseclaw"));
-        let root = chosen.map(PathBuf::from).or_else(default);
-        Self::open(&root.ok_or(HomeError::Unknown)?)
+        chosen.map(PathBuf::from).or_else(default)
     }
 
     /// Opens the folder at `root`, and creates it if it is missing.

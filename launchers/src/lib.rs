@@ -4,6 +4,7 @@ pub mod hook;
 pub mod init;
 pub mod launch;
 pub mod layout;
+pub mod relay;
 pub mod room;
 pub mod settings;
 pub mod sys;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use launchers::layout::{HOOK_NAME, LAUNCHER_SUFFIX};
-use launchers::{hook, init, launch, report, room};
+use launchers::{hook, init, launch, relay, report, room};
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
@@ -22,6 +22,7 @@ fn main() -> ExitCode {
     match args.split_first() {
         Some((role, [])) if role == room::ROLE => room::main(),
         Some((role, command)) if role == init::leader::ROLE => init::leader::main(command),
+        Some((role, rest)) if role == relay::ROLE => relay::main(rest),
         _ => {
             report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");
             ExitCode::from(2)

@@ -305,6 +305,10 @@ rules:
       - defenseclaw sandbox policy reset *
       - defenseclaw sandbox approve *
       - defenseclaw gateway stop *
+      - defenseclaw guardrail disable *
+      - defenseclaw setup *
+      - defenseclaw acp setup *
+      - defenseclaw acp remove *
       - kiro-cli* settings chat.defaultAgent *
       - kiro-cli* agent set-default *
       - kiro-cli* chat *

@@ -34,6 +34,8 @@ pub struct Event {
     pub rule: Option<String>,
     pub source: Option<String>,
     pub reason: Option<String>,
+    /// A rule objected, but the mode or the agent's surface let it through.
+    pub would_block: bool,
     #[serde(skip)]
     pub call: Option<[u8; 32]>,
 }
@@ -49,6 +51,7 @@ impl Event {
             rule: None,
             source: None,
             reason: None,
+            would_block: false,
             call: None,
         }
     }

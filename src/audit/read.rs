@@ -106,6 +106,7 @@ fn entry(row: &Row) -> rusqlite::Result<Entry> {
             rule: row.get("rule")?,
             source: row.get("source")?,
             reason: row.get("reason")?,
+            would_block: row.get("would_block")?,
             call: row.get("call")?,
         },
     })

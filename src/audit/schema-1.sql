@@ -14,7 +14,8 @@ CREATE TABLE events (
     source TEXT,
     reason TEXT,
     -- The same for a tool call and its result
-    call BLOB
+    call BLOB,
+    would_block INTEGER NOT NULL
 ) STRICT;
 
 -- Calls that policy asks about, until an answer has been used.

@@ -41,13 +41,22 @@ impl Log {
             event.source,
             event.reason.as_deref().map(storable),
             event.call,
+            event.would_block,
         ];
         let database = self.database();
-        let insert = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+        let insert = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
         if database.prepare_cached(insert)?.insert(values)? % EVENTS_BETWEEN_TRIMS == 0 {
             trim(&database, self.max_bytes)?;
         }
         Ok(())
+    }
+
+    /// Turns the latest would-block with this key into a block, which another hook has now made.
+    pub fn uphold(&self, sandbox_id: &str, call: &[u8; 32]) -> Result<(), AuditError> {
+        let update =
+            "UPDATE events SET verdict = 'deny', would_block = 0 WHERE would_block AND id = (
+            SELECT id FROM events WHERE call = ? AND sandbox_id = ? ORDER BY id DESC LIMIT 1)";
+        Ok(self.database().execute(update, (call, sandbox_id)).map(drop)?)
     }
 
     pub(super) fn database(&self) -> MutexGuard<'_, Connection> {

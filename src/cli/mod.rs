@@ -1,5 +1,6 @@
 //! The command line. It parses and prints; the features hold the logic.
 
+mod connector;
 mod gateway;
 mod image;
 pub mod output;
@@ -24,6 +25,15 @@ enum Command {
     /// Run agents in sandboxes, and manage them
     #[command(subcommand)]
     Sandbox(sandbox::Command),
+    /// Install or remove the hooks that guard an agent on the host
+    #[command(subcommand, after_help = "Example:\n  defenseclaw setup kiro --mode action")]
+    Setup(connector::Setup),
+    /// Turn the host's hooks off and on
+    #[command(subcommand, after_help = "Example:\n  defenseclaw guardrail disable --yes")]
+    Guardrail(connector::Guardrail),
+    /// Judge the event on standard input, as Kiro's hooks do
+    #[command(after_help = "Example:\n  defenseclaw hook --connector kiro < event.json")]
+    Hook(crate::connector::invocation::Options),
     /// Try out and validate permission rules
     #[command(subcommand, after_help = "Example:\n  defenseclaw policy check shell 'rm -rf ~'")]
     Policy(policy::Command),
@@ -36,8 +46,12 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
+    connector::hook_if_asked();
     let result = match Cli::parse().command {
         Command::Sandbox(command) => sandbox::run(command),
+        Command::Setup(command) => connector::setup(command),
+        Command::Guardrail(command) => connector::guardrail(command),
+        Command::Hook(_) => Err(miette::miette!("`hook` must be the first argument")),
         Command::Policy(command) => policy::run(command),
         Command::Gateway(command) => gateway::run(command).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => {

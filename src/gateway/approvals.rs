@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use launchers::hook::DEADLINE_SECONDS;
 use launchers::wire::HookReply;
-use sha2::{Digest, Sha256};
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;
 use tokio::time::{Instant, sleep_until};
@@ -75,11 +74,7 @@ async fn settle(
     deadline: Instant,
 ) -> Result<Settled, AuditError> {
     let (gateway, record) = (&sandbox.gateway, &sandbox.record);
-    // An approval is for this action in this folder, and for this rule's concern.
-    let fingerprint = Sha256::new()
-        .chain_update(hook.action.as_ref().map(|action| action.fingerprint()).unwrap_or_default())
-        .chain_update(format!("{:?}", (&hook.cwd, &event.rule, &event.source)))
-        .finalize();
+    let fingerprint = super::judging::question_key(hook, event);
     // Before the question exists, so that no answer can be missed.
     let mut answers = gateway.answers.subscribe();
     let can_remember = verdict.can_remember();

@@ -4,31 +4,21 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
-use launchers::wire::{HookCall, HookReply, MAX_PAYLOAD_BYTES, frame};
+use launchers::wire::{HookCall, HookReply, frame};
 use tokio::io::BufReader;
 use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 use tokio::time::{Instant, timeout};
 
+use super::judging::{self, Judged, MAX_CALL_BYTES, SMALL_CALL_BYTES};
 use super::watch::Watched;
 use super::{approvals, lock, protocol};
 use crate::audit::{Event, Kind};
-use crate::harness::hook::{self, HookEvent, Stage};
-use crate::policy::{Effect, Verdict};
+use crate::policy::Effect;
 
-const MAX_CALL_BYTES: usize = MAX_PAYLOAD_BYTES + 1024;
 /// How much of one sandbox's payloads may be in memory at once.
 pub const PAYLOAD_BUDGET: usize = 2 * MAX_CALL_BYTES;
 const READ_PATIENCE: Duration = Duration::from_secs(10);
-/// A call up to this size is judged faster than it could be handed to another thread.
-const SMALL_CALL_BYTES: usize = 16 << 10;
-
-/// A hook that could be understood, with its verdict unless it is only recorded.
-struct Judged {
-    hook: HookEvent,
-    verdict: Option<Verdict>,
-    event: Event,
-}
 
 pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> {
     let arrived = Instant::now();
@@ -77,30 +67,7 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
 
 fn judge(sandbox: &Watched, call: &[u8]) -> Result<Judged, String> {
     let call: HookCall = frame::decode(call).map_err(|error| error.to_string())?;
-    let too_large = || format!("it is larger than {} MiB", MAX_PAYLOAD_BYTES >> 20);
-    let payload = call.payload.ok_or_else(too_large)?;
-    let hook = hook::parse(call.connector, payload).map_err(|error| error.to_string())?;
-
-    let (kind, is_judged) = match hook.stage {
-        Stage::BeforeTool => (Kind::Call, true),
-        Stage::Prompt => (Kind::Prompt, true),
-        Stage::AfterTool => (Kind::Result, false),
-        Stage::Other => (Kind::Hook, false),
-    };
-    let subject = hook.action.as_ref().map(|action| action.summary()).unwrap_or_default();
-    let mut event = Event {
-        tool: hook.tool.clone(),
-        call: hook.call,
-        ..Event::allowed(kind, &hook.name, subject)
-    };
-    let verdict = hook.action.as_ref().filter(|_| is_judged).map(|action| {
+    Ok(judging::judge(judging::read(call.connector, call.payload)?, |action, hook| {
         sandbox.gateway.engine.judge(&sandbox.record.resolved.policy, action, hook.cwd.as_deref())
-    });
-    if let Some(verdict) = &verdict {
-        event.verdict = verdict.effect;
-        event.rule = verdict.rule.clone();
-        event.source = verdict.source.as_ref().map(ToString::to_string);
-        event.reason = (verdict.effect != Effect::Allow).then(|| verdict.explanation());
-    }
-    Ok(Judged { hook, verdict, event })
+    }))
 }

@@ -7,6 +7,8 @@ mod approvals;
 mod audience;
 pub mod client;
 mod hooks;
+pub mod host;
+mod judging;
 mod pairing;
 pub mod protocol;
 pub mod server;

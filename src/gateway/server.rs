@@ -14,7 +14,7 @@ use tokio::sync::watch::Sender;
 
 use super::audience::{Audience, Interest};
 use super::protocol::{self, Reply, Request, Status};
-use super::{SOCKET, approvals, lock, watch};
+use super::{SOCKET, approvals, host, lock, watch};
 use crate::audit::Log;
 use crate::home::Home;
 use crate::policy::Engine;
@@ -33,6 +33,7 @@ pub(super) struct Gateway {
     pub log: Log,
     pub engine: Engine,
     pub audience: Audience,
+    pub twins: host::Twins,
     /// Changes whenever a question is answered.
     pub answers: Sender<()>,
     pub watched: Mutex<HashMap<Instance, Name>>,
@@ -73,6 +74,7 @@ fn run(home: Home) -> miette::Result<()> {
         log: Log::open(&home)?,
         engine: Engine::new(&home),
         audience: Audience::default(),
+        twins: host::Twins::default(),
         answers: Sender::new(()),
         watched: Mutex::default(),
         users: Sender::new(0),
@@ -83,6 +85,7 @@ fn run(home: Home) -> miette::Result<()> {
     let runtime = runtime.worker_threads(workers).enable_all().build().into_diagnostic()?;
     let _entered = runtime.enter();
 
+    host::transport::listen(&gateway).into_diagnostic()?;
     let listener = listen(&gateway.home).into_diagnostic()?;
     for folder in Folder::all(&gateway.home)? {
         let gateway = gateway.clone();

@@ -15,7 +15,7 @@ use super::{Note, Request, Store, oci};
 use crate::harness::Manifest;
 use crate::harness::manifest::Format;
 
-static GUEST: &[u8] = include_bytes!(env!("DEFENSECLAW_GUEST_PATH"));
+pub static GUEST: &[u8] = include_bytes!(env!("DEFENSECLAW_GUEST_PATH"));
 
 /// Stores all of the image but the record that makes it usable, and returns that record.
 pub fn assemble(store: &Store, recipe: &Recipe, request: &Request, note: Note) -> Result<Record> {

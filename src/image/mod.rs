@@ -19,6 +19,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use self::base::{Base, BaseError, Reference};
+pub use self::build::GUEST;
 pub use self::error::ImageError;
 pub use self::fetch::pin;
 pub use self::store::{Prune, Removed, Store, Summary};

@@ -1,6 +1,6 @@
 //! What an agent is about to do, in terms that no longer depend on the agent.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 use super::Capability;
@@ -10,7 +10,7 @@ use crate::text::shortened;
 const EXCERPT_BYTES: usize = 2000;
 
 /// Paths are as the agent wrote them. `input` is the rest of the call, searched for secrets.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Prompt {
         text: String,

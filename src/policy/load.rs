@@ -42,6 +42,7 @@ impl<'a> Loader<'a> {
         let mut policy = Policy::new(selection.places.clone(), Vec::new());
         match &selection.scope {
             Scope::Everything { pack, frozen } => self.everything(&mut policy, home, pack, frozen),
+            Scope::Host { is_managed } => self.host(&mut policy, home, *is_managed),
             Scope::OnlyDenying(command) => {
                 let (source, file) = (Source::BuiltIn, "the hook check");
                 let spec =
@@ -53,7 +54,7 @@ impl<'a> Loader<'a> {
         policy
     }
 
-    fn everything(
+    pub(super) fn everything(
         &mut self,
         policy: &mut Policy,
         home: &Home,
@@ -138,7 +139,7 @@ impl<'a> Loader<'a> {
         })
     }
 
-    fn text(&mut self, path: &Path) -> Result<Option<String>, Fault> {
+    pub(super) fn text(&mut self, path: &Path) -> Result<Option<String>, Fault> {
         // Before the read, so that an edit during it is noticed at the next call.
         self.watch.add(path);
         yaml::read_text(path).inspect_err(|_| self.watch.distrust()).map_err(Fault::from)
@@ -160,7 +161,7 @@ impl Policy {
     }
 }
 
-fn or_broken(set: Result<RuleSet, Fault>, source: Source, file: &str) -> Arc<RuleSet> {
+pub(super) fn or_broken(set: Result<RuleSet, Fault>, source: Source, file: &str) -> Arc<RuleSet> {
     Arc::new(set.unwrap_or_else(|fault| RuleSet::broken(source, file, &fault)))
 }
 

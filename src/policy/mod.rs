@@ -12,6 +12,7 @@ mod decisions;
 mod engine;
 mod error;
 pub mod files;
+mod host;
 mod judge;
 mod load;
 pub mod pack;

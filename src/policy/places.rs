@@ -21,11 +21,14 @@ pub struct Places {
     pub project: PathBuf,
     /// What the sandbox sees as its home folder.
     pub sandbox_home: PathBuf,
+    /// The agent is in no sandbox, so every link on the host is one that it can follow.
+    pub is_host: bool,
 }
 
 impl Places {
     pub fn new(project: &Path, sandbox_home: &Path) -> Self {
-        Self { home: user_home(), project: project.into(), sandbox_home: sandbox_home.into() }
+        let (project, sandbox_home) = (project.into(), sandbox_home.into());
+        Self { home: user_home(), project, sandbox_home, is_host: false }
     }
 }
 
@@ -131,6 +134,11 @@ impl<'a> Namer<'a> {
             };
         }
         let on_host = match below(path, &self.project) {
+            // It stands for `~`, whose parent on the host is not the root.
+            _ if self.places.is_host && path == layout::HOME && self.home != path => {
+                return Some(self.home.to_string());
+            }
+            _ if self.places.is_host => path.into(),
             Some(rest) => self.places.project.join(non_empty(rest)?),
             None => self.places.sandbox_home.join(non_empty(below(path, layout::HOME)?)?),
         };

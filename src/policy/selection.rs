@@ -29,6 +29,9 @@ pub(super) enum Scope {
         frozen: BTreeMap<PathBuf, String>,
     },
     OnlyDenying(String),
+    Host {
+        is_managed: bool,
+    },
 }
 
 pub struct Prepared {
@@ -123,7 +126,7 @@ fn read_config(home: &Home) -> Result<(Option<String>, RuleSet), Fault> {
 }
 
 /// In the project, an agent may have left a link or a pipe in a file's place.
-fn read_outside_links(path: &Path, project: &Path) -> Result<Option<String>, Fault> {
+pub(super) fn read_outside_links(path: &Path, project: &Path) -> Result<Option<String>, Fault> {
     for part in path.ancestors().take_while(|part| part.starts_with(project) && *part != project) {
         match part.symlink_metadata() {
             Ok(found) if !found.is_file() && !found.is_dir() => {

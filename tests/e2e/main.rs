@@ -5,6 +5,7 @@
 #[macro_use]
 mod support;
 
+mod connector;
 mod image;
 mod policy;
 mod sandbox;

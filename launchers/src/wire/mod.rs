@@ -5,6 +5,7 @@
 
 pub mod frame;
 pub mod handover;
+pub mod host;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

@@ -69,7 +69,8 @@ pub fn show(home: &Home, args: Activity) -> miette::Result<()> {
 
 fn print(Entry { time, sandbox, event, .. }: &Entry) -> miette::Result<()> {
     let what = event.tool.as_ref().unwrap_or(&event.event);
-    let (time, verdict) = (local_time(*time), event.verdict.to_string());
+    let verdict = if event.would_block { "would-block".into() } else { event.verdict.to_string() };
+    let time = local_time(*time);
     let line =
         format!("{time}  {sandbox}  {verdict:5}  {:10}  {what}  {}", event.kind, event.subject);
     output::line(line.trim_end())?;

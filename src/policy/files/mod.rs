@@ -2,7 +2,7 @@
 
 mod admin;
 mod kiro;
-pub(super) mod locations;
+pub mod locations;
 
 use std::path::Path;
 use std::sync::{Arc, LazyLock};

@@ -120,8 +120,10 @@ impl World {
 impl Drop for World {
     fn drop(&mut self) {
         let sandboxes = std::fs::read_dir(self.state.join("store/sandboxes"));
-        let Ok(sandboxes) = sandboxes else { return };
-        for sandbox in sandboxes.flatten() {
+        if sandboxes.is_err() && !self.state.join("store/host.sock").exists() {
+            return;
+        }
+        for sandbox in sandboxes.into_iter().flatten().flatten() {
             let _ = self.command(&["sandbox", "stop"]).arg(sandbox.file_name()).output();
         }
         let _ = self.command(&["gateway", "stop"]).output();

@@ -1,0 +1,76 @@
+//! Notices when one event reaches us through more than one hook configuration.
+//!
+//! `kiro-cli --v3` runs the agent's hooks and the hooks file, and the IDE runs a workspace's file and
+//! the global one. The same event from the same configuration is a new event.
+
+use std::collections::VecDeque;
+use std::sync::{Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+use sha2::{Digest, Sha256};
+
+use crate::connector::invocation::{Options, Surface};
+use crate::gateway::lock;
+use crate::harness::hook::{HookEvent, Stage};
+
+/// The longest that another hook between the two may take by default.
+const WINDOW: Duration = Duration::from_secs(60);
+const MAX_REMEMBERED: usize = 256;
+
+#[derive(Default)]
+pub struct Twins(Mutex<Recent>);
+
+#[derive(Default)]
+pub struct Recent(VecDeque<Seen>);
+
+pub struct Seen {
+    key: [u8; 32],
+    at: Instant,
+    /// One bit for each configuration that has sent it.
+    origins: u8,
+    /// Why it is to be blocked, if it is.
+    pub objection: Option<String>,
+}
+
+impl Twins {
+    /// Held while an event is settled, because Kiro may run both hooks at once.
+    pub fn lock(&self) -> MutexGuard<'_, Recent> {
+        lock(&self.0)
+    }
+}
+
+impl Recent {
+    /// The event that this one repeats.
+    pub fn claim(&mut self, key: &[u8; 32], options: &Options) -> Option<&Seen> {
+        let origin = origin(options);
+        let is_twin = |seen: &&mut Seen| {
+            seen.key == *key && seen.origins & origin == 0 && seen.at.elapsed() < WINDOW
+        };
+        let twin = self.0.iter_mut().find(is_twin)?;
+        twin.origins |= origin;
+        Some(twin)
+    }
+
+    pub fn add(&mut self, key: [u8; 32], options: &Options, objection: Option<String>) {
+        self.0.truncate(MAX_REMEMBERED - 1);
+        self.0.push_front(Seen { key, at: Instant::now(), origins: origin(options), objection });
+    }
+}
+
+/// The same whichever way the event's name is spelled.
+pub fn key(hook: &HookEvent) -> [u8; 32] {
+    let name = (hook.stage == Stage::Other).then(|| hook.name.to_lowercase());
+    Sha256::new()
+        .chain_update(format!("{:?}", (hook.stage, name, &hook.session, &hook.cwd)))
+        .chain_update(hook.action.as_ref().map(|action| action.fingerprint()).unwrap_or_default())
+        .finalize()
+        .into()
+}
+
+fn origin(options: &Options) -> u8 {
+    match (options.hook_surface, options.workspace_copy) {
+        (Surface::V2, _) => 1,
+        (Surface::V3, false) => 2,
+        (Surface::V3, true) => 4,
+    }
+}

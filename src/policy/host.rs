@@ -1,0 +1,53 @@
+//! The policy of an agent that runs on the host. No start fixes it, so every file is read live.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::files::locations;
+use super::load::{Loader, or_broken};
+use super::places::{Places, user_home};
+use super::selection::{Scope, read_outside_links};
+use super::{Decisions, Policy, RuleSpec, Selection, Source, pack};
+use crate::config::Config;
+use crate::home::Home;
+
+impl Selection {
+    /// For an agent working in `folder`. When it is managed, nothing of the user's lifts a rule.
+    pub fn on_host(folder: Option<&Path>, home: Option<&Path>, is_managed: bool) -> Self {
+        let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+        let home = home.map_or_else(user_home, real);
+        let project = folder.filter(|it| it.is_absolute()).map_or_else(|| home.clone(), real);
+        let places = Places { sandbox_home: home.clone(), home, project, is_host: true };
+        Self { places, scope: Scope::Host { is_managed } }
+    }
+}
+
+impl Loader<'_> {
+    pub(super) fn host(&mut self, policy: &mut Policy, home: &Home, is_managed: bool) {
+        // A fault in this file is reported where its rules are loaded.
+        let text = self.text(&home.config_file()).ok().flatten().unwrap_or_default();
+        let chosen = Config::<RuleSpec>::parse("", &text).ok().and_then(|config| config.pack);
+        let chosen = chosen.as_deref().unwrap_or(pack::DEFAULT);
+        let reference = pack::locate(chosen, home.root(), &pack::user_folder(home));
+
+        let mut project_rules = BTreeMap::new();
+        let Places { project, home: user_home, .. } = policy.places.clone();
+        if project != user_home {
+            let file = project.join(locations::PROJECT_RULES);
+            self.watch.add(&file);
+            match read_outside_links(&file, &project) {
+                Ok(text) => project_rules.extend(text.map(|text| (file, text))),
+                Err(fault) => {
+                    self.watch.distrust();
+                    let file = file.display().to_string();
+                    policy.sets.push(or_broken(Err(fault), Source::Project, &file));
+                }
+            }
+        }
+        self.everything(policy, home, &reference, &project_rules);
+        if is_managed {
+            policy.is_managed = true;
+            (policy.approvals, policy.decisions) = (None, Decisions::default());
+        }
+    }
+}
