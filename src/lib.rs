@@ -13,5 +13,6 @@ pub mod image;
 pub mod policy;
 pub mod sandbox;
 pub mod socket;
+pub mod syntax;
 pub mod text;
 pub mod yaml;

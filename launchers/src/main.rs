@@ -21,6 +21,7 @@ fn main() -> ExitCode {
     }
     match args.split_first() {
         Some((role, [])) if role == room::ROLE => room::main(),
+        Some((role, rest)) if role == room::janitor::ROLE => room::janitor::main(rest),
         Some((role, command)) if role == init::leader::ROLE => init::leader::main(command),
         Some((role, rest)) if role == relay::ROLE => relay::main(rest),
         _ => {

@@ -8,6 +8,8 @@ use crate::layout::PROXY_PORT;
 pub struct Settings {
     /// The agent keeps its permission prompts.
     pub safe: bool,
+    /// The start of `PATH`. Its folders are read-only, so the shell that runs hooks cannot be planted.
+    pub path: String,
     /// Names that mean the sandbox itself, and so bypass the proxy.
     pub local_names: Vec<String>,
 }

@@ -21,6 +21,7 @@ use std::sync::Arc;
 pub use self::base::{Base, BaseError, Reference};
 pub use self::build::GUEST;
 pub use self::error::ImageError;
+pub(crate) use self::fetch::npmrc;
 pub use self::fetch::pin;
 pub use self::store::{Prune, Removed, Store, Summary};
 use crate::harness::Manifest;

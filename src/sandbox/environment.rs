@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use launchers::layout::{HOME, SYSTEM_PATH, USER};
+use launchers::layout::{HOME, USER};
 
 use super::Record;
+use super::toolchains::INSTALLED_PROGRAMS;
 use crate::image::Base;
 
 /// How to draw on the user's terminal, and nothing else.
@@ -22,11 +23,13 @@ pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
     let passed = PASSED.iter().chain(locale);
     env.extend(passed.filter_map(|&name| Some((name.into(), std::env::var(name).ok()?))));
 
+    let toolchains = &record.resolved.toolchains;
+    env.extend(toolchains.env.clone());
     let fixed = [
         ("HOME", HOME.into()),
         ("USER", USER.into()),
         ("LOGNAME", USER.into()),
-        ("PATH", format!("{SYSTEM_PATH}{image_path}")),
+        ("PATH", format!("{}{image_path}:{INSTALLED_PROGRAMS}", toolchains.search_path())),
         ("DEFENSECLAW_SANDBOX", record.name.to_string()),
     ];
     env.extend(fixed.map(|(name, value)| (name.into(), value)));

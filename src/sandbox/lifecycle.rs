@@ -9,7 +9,8 @@ use super::door::{self, Door};
 use super::drivers::{Manner, Room};
 use super::folder::Lock;
 use super::record::Resolved;
-use super::{Folder, Name, Options, Record, SandboxError, hook_check, project};
+use super::toolchains::Toolchains;
+use super::{Folder, Name, Options, Record, SandboxError, context_folders, hook_check, project};
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
 use crate::home::Home;
@@ -52,6 +53,7 @@ impl Context<'_> {
             pack: policy.pack.name.clone(),
             service_hosts: manifest.service_hosts.clone(),
             model_hosts: manifest.model.hosts_with(&options.env),
+            toolchains: Toolchains::discover(*self, project, &image.base)?,
             ..Resolved::new(&image, policy.selection)
         };
         Ok((resolved, image))
@@ -75,6 +77,7 @@ impl Context<'_> {
             return Ok((stored, door));
         }
         project::readmit(&stored.project, self.home.root())?;
+        context_folders::readmit(&stored.options.context, &stored.project, self.home.root())?;
         let manifest = Manifest::load(self.home, &stored.harness)?;
         let (resolved, image) =
             self.resolve(&manifest, &stored.options, &stored.project, folder)?;

@@ -1,5 +1,6 @@
 //! Sandboxes: their records, their life cycle, and the sessions that run in them.
 
+mod context_folders;
 pub mod doctor;
 pub mod door;
 pub mod drivers;
@@ -8,12 +9,14 @@ mod error;
 pub mod folder;
 pub mod hook_check;
 pub mod lifecycle;
+pub mod limits;
 pub mod logs;
 pub mod name;
 pub mod project;
 pub mod record;
 pub mod run;
 pub mod session;
+pub mod toolchains;
 mod trial;
 
 pub use error::SandboxError;

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Name;
 use super::drivers::Driver;
+use super::limits::{Cpu, Memory};
+use super::toolchains::Toolchains;
 use crate::egress::{AllowList, Allowed};
 use crate::image::{Base, Image};
 use crate::policy::Selection;
@@ -41,6 +43,10 @@ pub struct Options {
     pub env: BTreeMap<String, String>,
     pub allow: Vec<Allowed>,
     pub host_ports: Vec<u16>,
+    /// Host folders to show read-only, at their own paths.
+    pub context: Vec<PathBuf>,
+    pub cpu: Option<Cpu>,
+    pub memory: Option<Memory>,
 }
 
 /// What the options came to at the last start, given the manifest and policy of that moment.
@@ -54,6 +60,7 @@ pub struct Resolved {
     pub service_hosts: Vec<Allowed>,
     pub model_hosts: Vec<Allowed>,
     pub policy: Selection,
+    pub toolchains: Toolchains,
 }
 
 impl Resolved {
@@ -68,6 +75,7 @@ impl Resolved {
             service_hosts: Vec::new(),
             model_hosts: Vec::new(),
             policy,
+            toolchains: Toolchains::default(),
         }
     }
 }
@@ -107,6 +115,10 @@ impl Record {
             self.options.allow.iter().filter_map(Allowed::loopback_name).collect();
         let names = ["localhost", "127.0.0.1", "::1", "0.0.0.0"].map(String::from);
         let local_names = names.into_iter().filter(|name| !proxied.contains(name)).collect();
-        Settings { safe: self.resolved.safe, local_names }
+        Settings {
+            path: self.resolved.toolchains.search_path(),
+            safe: self.resolved.safe,
+            local_names,
+        }
     }
 }

@@ -9,7 +9,7 @@ use launchers::wire::{Request, Run};
 use super::door::{self, Door};
 use super::lifecycle::{self, Context};
 use super::session::{self, Console, Ending};
-use super::{Folder, Name, Options, Record, SandboxError, environment, project};
+use super::{Folder, Name, Options, Record, SandboxError, context_folders, environment, project};
 use crate::audit::Summary;
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
@@ -50,8 +50,10 @@ pub struct Finished {
 }
 
 impl Context<'_> {
-    pub fn run(&self, request: RunRequest) -> miette::Result<Ready> {
+    pub fn run(&self, mut request: RunRequest) -> miette::Result<Ready> {
         let project = project::admit(&request.project, self.home.root())?;
+        request.options.context =
+            context_folders::admit(&request.options.context, &project, self.home.root())?;
         let manifest = Manifest::load(self.home, &request.harness)?;
         let command = harness_command(&manifest, &request.task)?;
         let (folder, resumed) = self.choose(&request, &project)?;

@@ -9,4 +9,5 @@ mod connector;
 mod image;
 mod policy;
 mod sandbox;
+mod toolchains;
 mod usage;

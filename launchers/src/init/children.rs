@@ -60,6 +60,7 @@ impl Children {
         // Locked first, so that the reaper cannot collect the child before it is in the table.
         let mut table = lock(&self.table);
         let child = command.spawn()?;
+        keep_reserve_from(Pid::from_child(&child));
         table.watched.insert(Pid::from_child(&child), reports);
         table.any_alive = true;
         self.changed.notify_all();
@@ -131,5 +132,16 @@ impl Table {
         if change != Change::Suspended {
             self.watched.remove(&pid);
         }
+    }
+}
+
+/// Gives `child` a lower limit on tasks than ours, so that we can still answer after a runaway fork.
+fn keep_reserve_from(child: Pid) {
+    const RESERVE: u64 = 64;
+    if let Some(ours) = process::getrlimit(process::Resource::Nproc).current {
+        let theirs = Some(ours - RESERVE.min(ours / 2));
+        let limit = process::Rlimit { current: theirs, maximum: theirs };
+        // It may have ended already.
+        let _ = process::prlimit(Some(child), process::Resource::Nproc, limit);
     }
 }

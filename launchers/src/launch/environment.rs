@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::Launch;
-use crate::layout::{HOME, SYSTEM_PATH};
+use crate::layout::HOME;
 use crate::name_matches;
 use crate::settings::Settings;
 
@@ -42,9 +42,9 @@ pub fn for_agent(
     let mut env: BTreeMap<_, _> = inherited.filter(|(name, _)| survives(name)).collect();
 
     let inherited_path = env.remove(&OsString::from("PATH")).unwrap_or_default();
-    let mut path = OsString::from(SYSTEM_PATH);
+    let mut path = OsString::from(&settings.path);
     for folder in std::env::split_paths(&inherited_path).filter(|folder| folder.is_absolute()) {
-        if !SYSTEM_PATH.split(':').any(|system| folder.as_os_str() == system) {
+        if !settings.path.split(':').any(|system| folder.as_os_str() == system) {
             path.push(":");
             path.push(folder);
         }

@@ -39,11 +39,16 @@ pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
         let attached = match attach(&source, &mount.target) {
             // The target is inside an earlier mount, as a project under /tmp is.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                fs::create_dir_all(&mount.target).and_then(|()| attach(&source, &mount.target))
+                create_mount_point(&source, &mount.target)
+                    .and_then(|()| attach(&source, &mount.target))
             }
             result => result,
         };
         attached.during(Step::Mount(mount.target.clone()))?;
+    }
+    for (path, target) in plan.links.iter().filter(|(path, _)| path.symlink_metadata().is_err()) {
+        // A mount has covered it. If that one is read-only, it stays so.
+        let _ = with_parents(path, |path| std::os::unix::fs::symlink(target, path));
     }
     Ok(())
 }
@@ -52,11 +57,16 @@ pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
 fn open_source(source: &Source, target: &Path, identity: &Identity) -> Result<OwnedFd, Failure> {
     let opened = match source {
         Source::ReadOnly(path) => bind(path, READ_ONLY),
+        Source::Lent(path) => lend(path, identity),
         Source::Device(path) => bind(path, DEVICE),
         Source::Home(path) | Source::Project(path) => bind(path, WRITABLE),
         Source::Merged(folders) => merge(folders),
         Source::Empty => create("tmpfs", &[("mode", "755")], READ_ONLY),
-        Source::Scratch => create("tmpfs", &[("mode", "1777")], WRITABLE),
+        Source::Scratch { bytes } => {
+            // Empty files take memory too.
+            let [size, files] = [*bytes, (bytes / 8192).max(1024)].map(|limit| limit.to_string());
+            create("tmpfs", &[("mode", "1777"), ("size", &size), ("nr_inodes", &files)], WRITABLE)
+        }
         Source::Processes => create("proc", &[], WRITABLE),
         Source::Terminals => create("devpts", &[("ptmxmode", "666"), ("mode", "620")], NO_SETUID),
     };
@@ -84,11 +94,7 @@ fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
         create_in_top(path, |path| std::os::unix::fs::symlink(target, path))?;
     }
     for (mount, source) in plan.mounts.iter().zip(sources) {
-        if FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode).is_dir() {
-            create_in_top(&mount.target, |path| fs::create_dir_all(path))?;
-        } else {
-            create_in_top(&mount.target, |path| File::create(path).map(drop))?;
-        }
+        create_in_top(&mount.target, |path| create_mount_point(source, path))?;
     }
 
     let layers: Vec<_> = [PathBuf::from("top")].into_iter().chain(plan.layers.clone()).collect();
@@ -101,11 +107,21 @@ fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
 }
 
 fn create_in_top(path: &Path, create: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
-    let path = Path::new("top").join(path.strip_prefix("/").unwrap_or(path));
-    match (create(&path), path.parent()) {
+    with_parents(&Path::new("top").join(path.strip_prefix("/").unwrap_or(path)), create)
+}
+
+fn create_mount_point(source: &OwnedFd, path: &Path) -> io::Result<()> {
+    if FileType::from_raw_mode(rustix::fs::fstat(source)?.st_mode).is_dir() {
+        return fs::create_dir_all(path);
+    }
+    with_parents(path, |path| File::create(path).map(drop))
+}
+
+fn with_parents(path: &Path, create: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+    match (create(path), path.parent()) {
         (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
             fs::create_dir_all(parent)?;
-            create(&path)
+            create(path)
         }
         (result, _) => result,
     }
@@ -117,6 +133,15 @@ fn bind(path: &Path, flags: MountAttrFlags) -> io::Result<OwnedFd> {
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(CWD, path, copy)?;
     sys::mounts::restrict(tree.as_fd(), flags, None)?;
+    Ok(tree)
+}
+
+fn lend(path: &Path, identity: &Identity) -> io::Result<OwnedFd> {
+    let tree = bind(path, READ_ONLY)?;
+    if let Some(map) = identity.project_map() {
+        // Where the file system cannot map ids, the agent reads what every account can.
+        let _ = sys::mounts::restrict(tree.as_fd(), READ_ONLY, Some(map.as_fd()));
+    }
     Ok(tree)
 }
 

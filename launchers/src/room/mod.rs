@@ -5,8 +5,10 @@
 
 mod filesystem;
 mod identity;
+pub mod janitor;
 mod landlock_rules;
 pub mod plan;
+mod restraints;
 mod syscall_filter;
 
 use std::io;
@@ -61,6 +63,7 @@ fn build(process: FreshProcess, plan: &Plan) -> Result<Option<Sockets>, Failure>
     rustix::process::setsid().during(Step::Start)?;
     let user_umask = umask(Mode::from_raw_mode(0o022));
 
+    restraints::volunteer_for_oom();
     let identity = Identity::prepare(&process, plan)?;
     let namespaces = UnshareFlags::NEWNS
         | UnshareFlags::NEWPID
@@ -84,6 +87,7 @@ fn build(process: FreshProcess, plan: &Plan) -> Result<Option<Sockets>, Failure>
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").during(Step::Network)?;
 
     identity.become_agent().during(Step::Privileges)?;
+    restraints::limit_tasks(plan.max_tasks).during(Step::Privileges)?;
     landlock_rules::apply(plan).during(Step::Landlock)?;
     syscall_filter::install(plan.host_id.is_some()).during(Step::Seccomp)?;
     umask(user_umask);

@@ -20,6 +20,8 @@ pub struct Plan {
     /// The socket to create for the host's requests, relative to the working folder.
     pub door: PathBuf,
     pub host_ports: Vec<u16>,
+    /// Processes and threads together.
+    pub max_tasks: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -31,6 +33,8 @@ pub struct Mount {
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Source {
     ReadOnly(PathBuf),
+    /// Read-only, with whatever the project's owner could read in it.
+    Lent(PathBuf),
     Device(PathBuf),
     /// A host folder that belongs to the agent's host id.
     Home(PathBuf),
@@ -40,14 +44,17 @@ pub enum Source {
     Merged(Vec<PathBuf>),
     /// An empty read-only folder, to hide what is below it.
     Empty,
-    Scratch,
+    /// A writable folder in memory.
+    Scratch {
+        bytes: u64,
+    },
     Processes,
     Terminals,
 }
 
 impl Source {
     pub fn is_writable(&self) -> bool {
-        !matches!(self, Self::ReadOnly(_) | Self::Merged(_) | Self::Empty)
+        !matches!(self, Self::ReadOnly(_) | Self::Lent(_) | Self::Merged(_) | Self::Empty)
     }
 }
 

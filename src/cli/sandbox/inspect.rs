@@ -127,6 +127,11 @@ fn describe(Listed { folder, state, record }: &Listed) -> Value {
         "service_hosts": record.resolved.service_hosts,
         "allow": record.options.allow,
         "host_ports": record.options.host_ports,
+        "context": record.options.context,
+        "cpu": record.options.cpu.map(|cpu| cpu.to_string()),
+        "memory": record.options.memory.map(|memory| memory.to_string()),
+        "toolchains": record.resolved.toolchains.shared,
+        "cache": record.resolved.toolchains.cache,
         // The values may be secrets.
         "env": record.options.env.keys().collect::<Vec<_>>(),
     })

@@ -14,6 +14,7 @@ use crate::egress::Allowed;
 use crate::image::Base;
 use crate::sandbox::drivers::Driver;
 use crate::sandbox::lifecycle::Context;
+use crate::sandbox::limits::{Cpu, Memory};
 use crate::sandbox::run::{Ready, RunRequest, Task};
 use crate::sandbox::session::{Console, Ending};
 use crate::sandbox::{Name, Options, SandboxError};
@@ -58,6 +59,15 @@ pub struct Run {
     /// Make this port of the host's loopback answer at 127.0.0.1 inside
     #[arg(long, value_name = "PORT", value_parser = host_port)]
     host_port: Vec<u16>,
+    /// Let the agent read another folder, at its own path
+    #[arg(long, value_name = "DIR")]
+    context: Vec<PathBuf>,
+    /// Limit the sandbox to this many cores' worth of time, such as 2 or 0.5
+    #[arg(long, value_name = "CORES")]
+    cpu: Option<Cpu>,
+    /// Limit the sandbox's memory, such as 512M or 4G
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<Memory>,
     #[command(flatten)]
     task: TaskArgs,
 }
@@ -126,6 +136,9 @@ pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
             env: args.env.into_iter().collect(),
             allow: args.allow,
             host_ports: args.host_port,
+            context: args.context,
+            cpu: args.cpu,
+            memory: args.memory,
         },
         task: args.task.into(),
     })?;

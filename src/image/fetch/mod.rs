@@ -5,7 +5,7 @@ mod download;
 mod error;
 mod http;
 mod npm;
-mod npmrc;
+pub mod npmrc;
 mod registry;
 mod release;
 

@@ -24,5 +24,6 @@ pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
         ("/etc/bash.bashrc", "[ -n \"$PS1\" ] && PS1='\\u@\\h:\\w\\$ '\n".into()),
         (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
     ];
-    Ok(files.into_iter().map(|(path, contents)| (path.into(), contents)).collect())
+    let files = files.into_iter().map(|(path, contents)| (path.into(), contents));
+    Ok(files.chain(room.record.resolved.toolchains.files.clone()).collect())
 }

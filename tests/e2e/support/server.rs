@@ -160,6 +160,9 @@ fn converse(
     let start = range.map_or(0, |range| range["bytes=".len()..range.len() - 1].parse().unwrap());
     let total = body.len();
     match start {
+        0 if request.target.ends_with('/') => {
+            head(200, total, "Content-Type: text/html\r\n".into())?
+        }
         0 => head(200, total, String::new())?,
         _ if start >= total => return head(416, 0, String::new()),
         _ => head(

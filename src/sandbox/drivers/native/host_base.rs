@@ -54,20 +54,32 @@ pub fn add(plan: &mut Plan, state: &Path) -> Result<(), NativeError> {
     mounts.push((Source::Merged(ours.chain([parent.into()]).collect()), parent.into()));
 
     // Some machines keep homes below /usr. Outermost first, and each only once.
+    let home = user_home();
     let mut hidden: Vec<_> =
-        table.hidden.into_iter().chain(user_home()).chain([state.into()]).collect();
+        table.hidden.into_iter().chain(home.clone()).chain([state.into()]).collect();
     hidden.retain(|path| {
         table.folders.iter().any(|folder| path.starts_with(folder) && path != folder)
     });
     hidden.sort();
     hidden.dedup_by(|inner, outer| inner.starts_with(outer));
+    plan.mounts.extend(mounts.into_iter().map(|(source, target)| Mount { source, target }));
     for path in hidden {
-        match path.symlink_metadata() {
-            Ok(found) if found.is_dir() => mounts.push((Source::Empty, path)),
-            Ok(found) if found.is_file() => mounts.push((Source::Device("/dev/null".into()), path)),
-            _ => {}
+        if Some(&path) == home.as_ref() {
+            // Writable, so that the project and the toolchains can get their mount points in it.
+            plan.mounts.push(Mount { source: Source::Scratch { bytes: 1 << 20 }, target: path });
+        } else {
+            plan.mounts.extend(blank(path));
         }
     }
-    plan.mounts.extend(mounts.into_iter().map(|(source, target)| Mount { source, target }));
     Ok(())
+}
+
+/// The mount that makes a file or folder of the host's look empty.
+pub fn blank(target: PathBuf) -> Option<Mount> {
+    let source = match target.symlink_metadata().ok()? {
+        found if found.is_dir() => Source::Empty,
+        found if found.is_file() => Source::Device("/dev/null".into()),
+        _ => return None,
+    };
+    Some(Mount { source, target })
 }

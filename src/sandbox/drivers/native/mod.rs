@@ -1,18 +1,18 @@
 //! The native driver: Linux namespaces, with no root and no outside program.
 
+mod cgroup;
 mod diagnosis;
 mod host_base;
+mod lent;
 mod plan;
 
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
-use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
-use launchers::layout::GUEST_NAME;
 use launchers::room::plan::{Failure, Outcome};
 use launchers::wire::{Request, frame};
 use miette::Diagnostic;
@@ -46,6 +46,9 @@ pub enum NativeError {
     Guest(#[from] io::Error),
     #[error(transparent)]
     Table(#[from] YamlError),
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Limit(#[from] cgroup::Unenforceable),
 }
 
 pub fn start(room: &Room) -> Result<Door, NativeError> {
@@ -56,22 +59,26 @@ pub fn start(room: &Room) -> Result<Door, NativeError> {
         std::fs::File::options().append(true).create(true).mode(0o600).open(folder.log_file())?;
 
     let (stream, guest_end) = UnixStream::pair()?;
-    let mut parent = Command::new(&room.image.guest)
-        .arg0(GUEST_NAME)
+    let groups = cgroup::Groups::prepare(room.record)?;
+    let mut parent = groups
+        .command(&room.image.guest)?
         .arg(launchers::room::ROLE)
-        .env_clear()
         .current_dir(folder.path())
         .stdin(Stdio::from(OwnedFd::from(guest_end)))
         .stdout(log.try_clone()?)
         .stderr(log)
         .spawn()?;
+    groups.enter(parent.id())?;
     // Made while the guest loads.
     frame::write(&stream, &plan::make(room, host_id())?)?;
     let outcome: io::Result<Outcome> = frame::read(&stream);
     // It exits as soon as it has forked init.
     parent.wait()?;
     match outcome? {
-        Ok(()) => Ok(Door { folder: folder.clone(), stream }),
+        Ok(()) => {
+            groups.hold(folder, &room.image.guest)?;
+            Ok(Door { folder: folder.clone(), stream })
+        }
         Err(failure) => {
             Err(NativeError::Isolation { remedy: diagnosis::remedy(&failure), failure })
         }

@@ -5,10 +5,11 @@ use std::path::Path;
 use launchers::layout::HOME;
 use launchers::room::plan::{Mount, Plan, Source};
 
-use super::{NativeError, host_base};
+use super::{NativeError, host_base, lent};
 use crate::image::Base;
 use crate::sandbox::door;
 use crate::sandbox::drivers::{Room, generated};
+use crate::sandbox::limits::{self, Memory};
 
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -20,7 +21,6 @@ const LINKS: &[(&str, &str)] = &[
     ("/dev/ptmx", "pts/ptmx"),
     ("/etc/mtab", "/proc/self/mounts"),
 ];
-const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/dev/shm"];
 /// Runtimes size their thread pools by it.
 const CPU_TOPOLOGY: &str = "/sys/devices/system/cpu";
 /// Lists the user's keys, whatever the namespace.
@@ -37,9 +37,11 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
         mounts: Vec::new(),
         door: door::FILE.into(),
         host_ports: record.options.host_ports.clone(),
+        max_tasks: limits::MAX_TASKS,
     };
     if room.image.base == Base::Host {
         host_base::add(&mut plan, room.home.root())?;
+        plan.links.extend(record.resolved.toolchains.links.clone());
     }
 
     let mut mount =
@@ -53,8 +55,20 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
     }
     DEVICES.iter().for_each(|device| mount(Source::Device(device.into()), device.as_ref()));
     mount(Source::Terminals, "/dev/pts".as_ref());
-    SCRATCH.iter().for_each(|folder| mount(Source::Scratch, folder.as_ref()));
+    let memory = usable_memory(record.options.memory);
+    for (folder, share) in limits::SCRATCH {
+        mount(Source::Scratch { bytes: memory / share }, folder.as_ref());
+    }
     mount(Source::Home(room.folder.agent_home()), HOME.as_ref());
+    for Mount { source, target } in lent::mounts(record)? {
+        mount(source, &target);
+    }
     mount(Source::Project(record.project.clone()), &record.project);
     Ok(plan)
+}
+
+fn usable_memory(limit: Option<Memory>) -> u64 {
+    let machine = rustix::system::sysinfo();
+    let installed = machine.totalram.saturating_mul(machine.mem_unit.into());
+    limit.map_or(installed, |limit| limit.bytes.min(installed))
 }

@@ -1,0 +1,115 @@
+//! `toolchains.yaml`: the built-in table, with the user's entries over it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use launchers::name_matches;
+use serde::Deserialize;
+
+use crate::harness::manifest::Format;
+use crate::home::Home;
+use crate::syntax::Syntax;
+use crate::yaml::{self, YamlError};
+
+const FILE: &str = "base/toolchains.yaml";
+
+/// An entry set to `null` removes the built-in one of that name.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Table {
+    #[serde(rename = "format")]
+    _format: Format,
+    pub installs: BTreeMap<String, Option<Install>>,
+    pub settings: BTreeMap<String, Option<Settings>>,
+    pub env: BTreeMap<String, Option<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Install {
+    pub folder: HostPath,
+    /// Set to the folder, for a tool that would otherwise look for it in the sandbox's home.
+    pub variable: Option<String>,
+    /// Share these, and not the whole folder.
+    #[serde(default)]
+    pub only: Vec<Below>,
+    #[serde(default)]
+    pub hide: Vec<Below>,
+    /// Put on `PATH` even if the user's lacks them.
+    #[serde(default)]
+    pub path: Vec<Below>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Settings {
+    pub syntax: Syntax,
+    pub from: Vec<HostPath>,
+    pub to: Option<String>,
+    /// Set to `to`, for a tool that would not find it by itself.
+    pub variable: Option<String>,
+    /// Keys, with `/` between the levels.
+    pub keep: Vec<String>,
+    /// Passed in from the user's environment.
+    pub variables: Vec<String>,
+}
+
+impl Table {
+    pub fn load(home: &Home) -> Result<Self, YamlError> {
+        let mut table: Self =
+            yaml::parse(FILE, include_str!("../../../manifests/base/toolchains.yaml"))?;
+        if let Some(users) = yaml::read::<Option<Self>>(&home.manifests().join(FILE))?.flatten() {
+            table.installs.extend(users.installs);
+            table.settings.extend(users.settings);
+            table.env.extend(users.env);
+        }
+        Ok(table)
+    }
+}
+
+/// A path that may start with `~`, `${VARIABLE}` or `${VARIABLE:-DEFAULT}`.
+#[derive(Deserialize)]
+pub struct HostPath(String);
+
+impl HostPath {
+    /// `None` if it needs a variable that is not set, or is not absolute.
+    pub fn expand(&self) -> Option<PathBuf> {
+        let mut text = self.0.clone();
+        if let Some((inner, rest)) = self.0.strip_prefix("${").and_then(|it| it.split_once('}')) {
+            let (name, default) = inner.split_once(":-").unzip();
+            let value = std::env::var(name.unwrap_or(inner)).ok().filter(|it| !it.is_empty());
+            text = value.or(default.map(Into::into))? + rest;
+        }
+        let path = match text.strip_prefix("~/") {
+            Some(rest) => std::env::home_dir()?.join(rest),
+            None => text.into(),
+        };
+        path.is_absolute().then(|| path.components().collect())
+    }
+}
+
+/// A relative path, in which a name's trailing `*` matches any ending.
+#[derive(Deserialize)]
+pub struct Below(String);
+
+impl Below {
+    /// What exists of it in `folder`, in order.
+    pub fn find(&self, folder: &Path) -> Vec<PathBuf> {
+        let mut found = vec![folder.to_owned()];
+        for name in self.0.split('/').filter(|name| !matches!(*name, "" | ".")) {
+            let within = |folder: &PathBuf| {
+                if !name.ends_with('*') {
+                    return vec![folder.join(name)];
+                }
+                let entries = folder.read_dir().into_iter().flatten().flatten();
+                let entries =
+                    entries.filter(|it| name_matches(name, it.file_name().as_encoded_bytes()));
+                entries.map(|entry| entry.path()).collect()
+            };
+            found = found.iter().flat_map(within).collect();
+        }
+        found.retain(|path| path.to_str().is_some() && path.exists());
+        found.sort();
+        found
+    }
+}

@@ -1,0 +1,6 @@
+//! Toolchains, context folders and limits.
+
+mod context;
+mod limits;
+mod projects;
+mod sharing;
