@@ -32,13 +32,13 @@ files:
           {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30, "onFailure": "block"}
         ]}],
         "PostToolUse": [{"hooks": [
-          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 60}
         ]}],
         "PostToolUseFailure": [{"hooks": [
           {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
         ]}],
         "Stop": [{"hooks": [
-          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 30}
+          {"type": "command", "command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook", "args": ["--connector", "claudecode"], "timeout": 120}
         ]}]
       }
     }

@@ -37,6 +37,7 @@ sources:
 
 files:
   # Kiro picks an agent by the name inside any file of its agent folder, so this one stands alone.
+  # The longer timeouts are for `--han`. Without it, the hook gives up by itself within 30 seconds.
   /usr/local/lib/defenseclaw/kiro/defenseclaw.json: |
     {
       "name": "defenseclaw",
@@ -51,10 +52,10 @@ files:
           {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "matcher": "*", "timeout_ms": 30000, "cache_ttl_seconds": 0}
         ],
         "postToolUse": [
-          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "matcher": "*", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "matcher": "*", "timeout_ms": 60000, "cache_ttl_seconds": 0}
         ],
         "stop": [
-          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "timeout_ms": 30000, "cache_ttl_seconds": 0}
+          {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "timeout_ms": 120000, "cache_ttl_seconds": 0}
         ]
       }
     }

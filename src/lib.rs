@@ -7,6 +7,7 @@ pub mod connector;
 pub mod digest;
 pub mod egress;
 pub mod gateway;
+pub mod han;
 pub mod harness;
 pub mod home;
 pub mod image;

@@ -4,7 +4,7 @@
 //! fail ends in status 2, in time. Nothing here reads the environment, which the agent controls.
 
 use std::ffi::OsString;
-use std::io::{self, Read};
+use std::io::{self, BufRead, Read, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::ExitCode;
@@ -15,7 +15,9 @@ use crate::wire::{HookCall, HookReply, MAX_PAYLOAD_BYTES, frame};
 use crate::{report, sys};
 
 pub const BLOCK: u8 = 2;
-/// Agents are configured to wait 30 seconds for a hook.
+/// The role, and the connector, of the relay to Han's MCP server.
+pub const HAN_MCP: &str = "han-mcp";
+/// Agents are configured to wait 30 seconds for a hook, and longer where Han's validators may run.
 pub const DEADLINE_SECONDS: u32 = 27;
 /// Long enough for a gateway to restart.
 const FIRST_REPLY: Duration = Duration::from_secs(5);
@@ -35,16 +37,29 @@ enum Failure {
 
 pub fn main(args: &[OsString]) -> ExitCode {
     sys::signals::block_call_on_any_signal(DEADLINE_SECONDS);
-    match ask_gateway(args) {
-        Ok(None) => return ExitCode::SUCCESS,
-        Ok(Some(reason)) => report(reason),
-        Err(failure) => report(format_args!("DefenseClaw blocked this call unjudged: {failure}.")),
-    }
-    ExitCode::from(BLOCK)
+    let status = ask_gateway(args).unwrap_or_else(|failure| {
+        report(format_args!("DefenseClaw blocked this call unjudged: {failure}."));
+        BLOCK
+    });
+    ExitCode::from(status)
 }
 
-/// The reason to block, if there is one.
-fn ask_gateway(args: &[OsString]) -> Result<Option<String>, Failure> {
+/// Carries each line of an MCP client to the gateway, which serves Han's skills.
+pub fn relay_han_mcp() -> ExitCode {
+    for line in io::stdin().lock().split(b'\n').map_while(Result::ok) {
+        match exchange(&HookCall { connector: HAN_MCP, payload: Some(&line) }) {
+            Ok(0) => {}
+            Ok(status) => return status.into(),
+            Err(cause) => {
+                report(Failure::Gateway(cause));
+                return ExitCode::FAILURE;
+            }
+        }
+    }
+    ExitCode::SUCCESS
+}
+
+fn ask_gateway(args: &[OsString]) -> Result<u8, Failure> {
     let connector = match args {
         [flag, name] if flag == "--connector" => name.to_str(),
         [joined] => joined.to_str().and_then(|text| text.strip_prefix("--connector=")),
@@ -56,16 +71,32 @@ fn ask_gateway(args: &[OsString]) -> Result<Option<String>, Failure> {
     let mut input = io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1);
     input.read_to_end(&mut payload).map_err(Failure::Input)?;
     let payload = (payload.len() <= MAX_PAYLOAD_BYTES).then_some(&payload[..]);
+    Ok(exchange(&HookCall { connector, payload })?)
+}
 
+/// Prints what the gateway has to say, and gives the exit status.
+fn exchange(call: &HookCall) -> io::Result<u8> {
     let gateway = UnixStream::connect_addr(&SocketAddr::from_abstract_name(HOOK_SOCKET)?)?;
     gateway.set_write_timeout(Some(FIRST_REPLY))?;
     gateway.set_read_timeout(Some(FIRST_REPLY))?;
-    frame::write(&gateway, &HookCall { connector, payload })?;
+    frame::write(&gateway, call)?;
     loop {
         match frame::read(&gateway)? {
             HookReply::Pending => gateway.set_read_timeout(None)?,
-            HookReply::Allow => return Ok(None),
-            HookReply::Block(reason) => return Ok(Some(reason)),
+            HookReply::Wait(seconds) => {
+                sys::signals::set_deadline(seconds);
+                gateway.set_read_timeout(None)?;
+            }
+            HookReply::Allow => return Ok(0),
+            HookReply::Block(reason) => {
+                report(reason);
+                return Ok(BLOCK);
+            }
+            HookReply::Answer { status, stdout, stderr } => {
+                let _ = io::stdout().write_all(stdout.as_bytes());
+                let _ = io::stderr().write_all(stderr.as_bytes());
+                return Ok(status);
+            }
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
+pub mod files;
 pub mod hook;
 pub mod init;
 pub mod launch;

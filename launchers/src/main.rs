@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use launchers::layout::{HOOK_NAME, LAUNCHER_SUFFIX};
-use launchers::{hook, init, launch, relay, report, room};
+use launchers::{files, hook, init, launch, relay, report, room};
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
@@ -24,6 +24,10 @@ fn main() -> ExitCode {
         Some((role, rest)) if role == room::janitor::ROLE => room::janitor::main(rest),
         Some((role, command)) if role == init::leader::ROLE => init::leader::main(command),
         Some((role, rest)) if role == relay::ROLE => relay::main(rest),
+        Some((role, [scratch])) if role == files::service::ROLE => {
+            files::service::main(scratch.as_ref())
+        }
+        Some((role, [])) if role == hook::HAN_MCP => hook::relay_han_mcp(),
         _ => {
             report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");
             ExitCode::from(2)

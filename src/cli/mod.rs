@@ -2,6 +2,7 @@
 
 mod connector;
 mod gateway;
+mod han;
 mod image;
 pub mod output;
 mod pack;
@@ -37,6 +38,9 @@ enum Command {
     /// Try out and validate permission rules
     #[command(subcommand, after_help = "Example:\n  defenseclaw policy check shell 'rm -rf ~'")]
     Policy(policy::Command),
+    /// Run Han's validation plugins, as Kiro's hooks
+    #[command(subcommand, after_help = "Example:\n  defenseclaw han list")]
+    Han(han::Command),
     /// Inspect or end the process that judges calls and connections
     #[command(subcommand, after_help = "Example:\n  defenseclaw gateway status")]
     Gateway(gateway::Command),
@@ -53,6 +57,7 @@ pub fn main() -> ExitCode {
         Command::Guardrail(command) => connector::guardrail(command),
         Command::Hook(_) => Err(miette::miette!("`hook` must be the first argument")),
         Command::Policy(command) => policy::run(command),
+        Command::Han(command) => han::run(command),
         Command::Gateway(command) => gateway::run(command).map(|()| ExitCode::SUCCESS),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::judging::{self, Judged, MAX_CALL_BYTES, SMALL_CALL_BYTES};
 use super::watch::Watched;
-use super::{approvals, lock, protocol};
+use super::{approvals, han, lock, protocol};
 use crate::audit::{Event, Kind};
 use crate::policy::Effect;
 
@@ -25,9 +25,18 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
     let mut stream = BufReader::with_capacity(2048, stream);
     let length =
         timeout(READ_PATIENCE, protocol::read_length(&mut stream, MAX_CALL_BYTES)).await??;
+    let for_han;
     let judged = {
-        let _room = sandbox.payload_budget.acquire_many(length as u32).await;
+        let room = sandbox.payload_budget.acquire_many(length as u32).await;
         let call = timeout(READ_PATIENCE, protocol::read_body(&mut stream, length)).await??;
+        if han::is_mcp(&call) {
+            return han::serve(&sandbox, None, call, &mut stream, arrived.into()).await;
+        }
+        let _room;
+        (for_han, _room) = match sandbox.record.options.han {
+            Some(_) => (Some((call.clone(), room)), None),
+            None => (None, Some(room)),
+        };
         if length <= SMALL_CALL_BYTES {
             judge(&sandbox, &call)
         } else {
@@ -61,6 +70,11 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
         let what = "A tool ran without an allowed call before it: its hook was killed or ignored.";
         // Before the reply, which would let the agent go on.
         sandbox.raise_alarm("tamper", &event.subject, what, response).await;
+    }
+    if let (HookReply::Allow, Some((call, _room))) = (&reply, for_han)
+        && let event @ Some(_) = crate::han::Event::named(&event.event)
+    {
+        return han::serve(&sandbox, event, call, &mut stream, arrived.into()).await;
     }
     protocol::write(&mut stream, &reply).await
 }

@@ -6,6 +6,7 @@
 mod approvals;
 mod audience;
 pub mod client;
+mod han;
 mod hooks;
 pub mod host;
 mod judging;

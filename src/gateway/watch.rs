@@ -38,6 +38,7 @@ pub struct Watched {
     pub silence: Mutex<Silence>,
     /// One permit for each byte of hook payload that may be in memory.
     pub payload_budget: Semaphore,
+    pub han_turns: Semaphore,
 }
 
 /// Takes the sandbox off the gateway's list when its task ends, however that happens.
@@ -69,6 +70,7 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
         pairing: Mutex::default(),
         silence: Mutex::default(),
         payload_budget: Semaphore::new(hooks::PAYLOAD_BUDGET),
+        han_turns: Semaphore::new(super::han::TURNS),
     });
     let services = sandbox.start_services(sockets).map_err(silent)?;
     let in_use = gateway.in_use();

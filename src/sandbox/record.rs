@@ -47,6 +47,8 @@ pub struct Options {
     pub context: Vec<PathBuf>,
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    /// Whose Han plugins run in the sandbox.
+    pub han: Option<crate::han::User>,
 }
 
 /// What the options came to at the last start, given the manifest and policy of that moment.

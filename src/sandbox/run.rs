@@ -208,7 +208,7 @@ fn ensure_resumable(
 }
 
 /// A command on pipes, in the project.
-pub(super) fn new_run(record: &Record, command: Vec<OsString>) -> Run {
+pub fn new_run(record: &Record, command: Vec<OsString>) -> Run {
     let (env, workdir) = (environment::for_command(record), record.project.clone());
     Run { command, env, workdir, terminal: None, main: false, detached: false }
 }

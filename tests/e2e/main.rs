@@ -6,6 +6,7 @@
 mod support;
 
 mod connector;
+mod han;
 mod image;
 mod policy;
 mod sandbox;

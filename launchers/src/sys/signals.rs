@@ -25,8 +25,13 @@ pub fn block_call_on_any_signal(deadline_seconds: u32) {
         unsafe { libc::signal(signal, handler as libc::sighandler_t) };
     }
     unblock_all();
+    set_deadline(deadline_seconds);
+}
+
+/// Replaces the deadline.
+pub fn set_deadline(seconds: u32) {
     // SAFETY: it takes no pointer.
-    unsafe { libc::alarm(deadline_seconds) };
+    unsafe { libc::alarm(seconds) };
 }
 
 extern "C" fn block_call(signal: c_int) {

@@ -13,7 +13,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 /// Raise it with any change to these types. A guest may outlive the binary that started it.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 /// The most that one frame of terminal or pipe data holds.
 pub const CHUNK_BYTES: usize = 64 << 10;
@@ -121,4 +121,12 @@ pub enum HookReply {
     Pending,
     Allow,
     Block(String),
+    /// The call is allowed, and Han's validators may take this many seconds.
+    Wait(u32),
+    /// What the hook is to print, and its exit status.
+    Answer {
+        status: u8,
+        stdout: String,
+        stderr: String,
+    },
 }

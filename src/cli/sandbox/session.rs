@@ -68,6 +68,9 @@ pub struct Run {
     /// Limit the sandbox's memory, such as 512M or 4G
     #[arg(long, value_name = "SIZE")]
     memory: Option<Memory>,
+    /// Validate the agent's work with your Han plugins, inside the sandbox
+    #[arg(long)]
+    han: bool,
     #[command(flatten)]
     task: TaskArgs,
 }
@@ -139,6 +142,7 @@ pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
             context: args.context,
             cpu: args.cpu,
             memory: args.memory,
+            han: args.han.then(crate::han::User::from_env).transpose()?,
         },
         task: args.task.into(),
     })?;

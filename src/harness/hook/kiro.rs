@@ -57,7 +57,7 @@ pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
         "knowledge" if input.text("path").is_some() => input.search(&[])?,
 
         "write" | "fs_write" | "fsWrite" | "fs_append" | "fsAppend" | "str_replace"
-        | "strReplace" => input.write(input.paths()?)?,
+        | "strReplace" | "notebook_edit" => input.write(input.paths()?)?,
         "delete_file" | "deleteFile" => Action::Delete { paths: input.paths()? },
         "createHook" => Action::Write { paths: vec![".kiro/hooks".into()], content: input.whole() },
 

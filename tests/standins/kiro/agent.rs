@@ -1,5 +1,6 @@
 //! Finds an agent, and runs its hooks.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
@@ -16,6 +17,9 @@ use crate::{has_fault, home};
 pub struct Agent {
     name: String,
     hooks: BTreeMap<Event, Vec<Hook>>,
+    /// What the hooks of the last event printed, if they succeeded.
+    #[serde(skip)]
+    pub printed: RefCell<String>,
     #[serde(rename = "description")]
     _description: String,
     #[serde(rename = "tools")]
@@ -65,6 +69,7 @@ impl Agent {
         payload["hook_event_name"] = event.into();
         payload["cwd"] = env::current_dir().unwrap().to_str().into();
         payload["session_id"] = "standin".into();
+        self.printed.take();
         let hooks = self.hooks.get(&serde_json::from_value(event.into()).unwrap())?;
         let applies = |hook: &&Hook| match (&hook.matcher, payload["tool_name"].as_str()) {
             (Some(glob), Some(tool)) => {
@@ -72,23 +77,26 @@ impl Agent {
             }
             _ => true,
         };
-        hooks.iter().filter(applies).find_map(|hook| hook.run(&payload))
+        hooks.iter().filter(applies).find_map(|hook| hook.run(&payload, &self.printed))
     }
 }
 
 impl Hook {
-    fn run(&self, payload: &Value) -> Option<String> {
+    fn run(&self, payload: &Value, printed: &RefCell<String>) -> Option<String> {
         if self.cache_ttl_seconds > 0 && self.has_succeeded.get() {
             return None;
         }
         let seconds = (self.timeout_ms.unwrap_or(10_000) as f64 / 1000.0).to_string();
         let mut command = Command::new("timeout");
         command.args(["--foreground", "-s", "KILL", &seconds, "bash", "-c", &self.command]);
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
         let _ = child.stdin.take().unwrap().write_all(payload.to_string().as_bytes());
         let output = child.wait_with_output().unwrap();
         self.has_succeeded.set(output.status.success());
+        if output.status.success() {
+            printed.borrow_mut().push_str(&String::from_utf8_lossy(&output.stdout));
+        }
         (output.status.code() == Some(2)).then(|| String::from_utf8_lossy(&output.stderr).into())
     }
 }

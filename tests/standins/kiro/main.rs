@@ -128,10 +128,16 @@ fn start_up() {
 }
 
 /// Plays replies until one calls no tool.
-fn turn(options: &Chat, agent: &Agent, prompt: &str, replies: impl Iterator<Item = Vec<Value>>) {
+fn turn(
+    options: &Chat,
+    agent: &Agent,
+    prompt: &str,
+    replies: &mut impl Iterator<Item = Vec<Value>>,
+) {
     println!("> {prompt}");
     agent.fire("userPromptSubmit", json!({ "prompt": prompt }));
-    for reply in replies {
+    print!("{}", agent.printed.take());
+    for reply in &mut *replies {
         reply.iter().filter_map(Value::as_str).for_each(|text| println!("{text}"));
         let calls: Vec<_> = reply.iter().filter(|part| part.is_object()).collect();
         calls.iter().for_each(|call| use_tool(options, agent, call));
@@ -140,6 +146,10 @@ fn turn(options: &Chat, agent: &Agent, prompt: &str, replies: impl Iterator<Item
         }
     }
     agent.fire("stop", json!({ "assistant_response": "" }));
+    let decision: Value = serde_json::from_str(&agent.printed.take()).unwrap_or_default();
+    if let Some(reason) = decision["reason"].as_str().filter(|_| decision["decision"] == "block") {
+        turn(options, agent, reason, replies);
+    }
 }
 
 fn use_tool(options: &Chat, agent: &Agent, call: &Value) {

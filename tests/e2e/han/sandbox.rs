@@ -1,0 +1,136 @@
+//! What holds only with `sandbox run --han`.
+
+use serde_json::json;
+
+use super::fixture::{BROKEN, FIXED, Han, Place, note};
+use crate::support::claude::Model;
+use crate::support::kiro::shell_call;
+use crate::support::{Account, Run, World, with_input};
+
+as_both_accounts!(validators_run_inside_and_never_on_the_host);
+
+fn validators_run_inside_and_never_on_the_host(account: Account) {
+    let han = Han::with(World::new(account), Place::Sandbox);
+    let secret = han.home.join("secret");
+    han.write(&secret, "the user's secret");
+    let probe = format!(
+        "echo in ${{DEFENSECLAW_SANDBOX:-no sandbox}}; cat {} $CLAUDE_PLUGIN_ROOT/{{own,link}}",
+        secret.display()
+    );
+    let root = han.hook(
+        "probe",
+        json!({ "command": format!("{probe}; false"), "dir_test": note("$DEFENSECLAW_SANDBOX") }),
+    );
+    han.write(&root.join("own"), "the plugin's file");
+    std::os::unix::fs::symlink(&secret, root.join("link")).unwrap();
+
+    let reason = han.stop().unwrap();
+    assert!(
+        reason.contains("in box")
+            && reason.contains("the plugin's file")
+            && !reason.contains("user's secret"),
+        "{reason}"
+    );
+    assert_eq!(han.runs(), ["box"]);
+    assert_eq!(han.exec("ls /tmp | grep -c han-").stdout, "0\n");
+    han.assert_logged("hook", "stop", "deny");
+    han.run(&["han", "stop"]).prints("in no sandbox").prints("the user's secret");
+}
+
+#[test]
+fn the_host_reads_nothing_that_the_project_points_it_to() {
+    let han = Han::new(Place::Sandbox);
+    let private = han.home.join("private");
+    let root = han.list_in(&private, "p", "p");
+    han.write(
+        &root.join("han-plugin.yml"),
+        json!({ "hooks": { "lint": { "command": "echo leaked; false" } } }).to_string(),
+    );
+    let source = |path| json!({ "source": { "source": "directory", "path": path } });
+    // By the project's settings, by its marketplace, and by a folder of the user's that is in it.
+    han.put(".claude/settings.json", json!({ "enabledPlugins": { "p@a": true }, "extraKnownMarketplaces": { "a": source(private) } }));
+    han.list_in(&han.project, "q", "linked/p");
+    han.enable(&han.home.join(".claude/settings.json"), "q", true);
+    han.change_json(&han.home.join(".claude/settings.json"), |it| {
+        it["enabledPlugins"]["p@b"] = true.into()
+    });
+    han.outside("ln -s ~/private linked; mkdir -p ~/.claude/plugins/marketplaces; ln -s $PWD/linked ~/.claude/plugins/marketplaces/b").succeeds();
+
+    let stop = han.event("stop", json!({})).succeeds().says("leads into the project");
+    assert_eq!(stop.stdout, "");
+    han.run(&["han", "stop"]).prints("leaked");
+}
+
+#[test]
+fn the_agent_cannot_switch_its_validators_off() {
+    let han = Han::new(Place::Sandbox);
+    han.hook("check", json!({ "command": "shellcheck ${HAN_FILES}", "dirs_with": ["*.sh"], "if_changed": "*.sh" }));
+    han.prompt();
+    han.exec("mkdir sub; echo 'hooks: {enabled: false}' | tee han.yml sub/han.yml").succeeds();
+    han.edit("sub/a.sh", BROKEN).succeeds();
+    han.run(&["gateway", "stop"]).succeeds();
+    assert!(han.stop().unwrap().contains("SC2086"));
+}
+
+#[test]
+fn policy_comes_first_and_nothing_runs_without_the_flag() {
+    let han = Han::new(Place::Sandbox);
+    han.hook("gate", json!({ "event": ["PreToolUse", "Stop"], "command": note("ran") }));
+    han.rules(&[("deny", "shell", "forbidden *")]);
+    han.before("shell", json!({ "command": "forbidden thing" }))
+        .exits(2)
+        .says("DefenseClaw denied");
+    assert_eq!(han.runs(), [""; 0]);
+    // Larger than a pipe, and never read.
+    han.before("write", json!({ "path": "big", "content": "a\n".repeat(1 << 20) })).succeeds();
+    assert_eq!(han.runs(), ["ran"]);
+
+    han.sandbox("stop box").succeeds();
+    han.start_box(&[]);
+    with_input(&mut han.hook_command(), r#"{"hook_event_name": "stop"}"#).succeeds();
+    assert_eq!(han.runs(), [""; 0]);
+}
+
+#[test]
+fn a_validator_may_take_longer_than_a_guard_hook() {
+    let han = Han::new(Place::Sandbox);
+    han.hook("slow", json!({ "command": "sleep 31; echo found late; false" }));
+    assert!(han.stop().unwrap().contains("found late"));
+}
+
+#[test]
+fn kiro_is_told_and_made_to_go_on_until_the_script_is_fixed() {
+    let han = Han::new(Place::Sandbox);
+    han.add_shellcheck();
+    han.install_kiro();
+    let write = |text| json!([{ "tool_use_id": "1", "name": "write", "args": { "path": "a.sh", "content": text } }]);
+    let replies =
+        json!([write(BROKEN), [shell_call("true")], ["Done"], write(FIXED), ["Really done"]]);
+    han.put("replies.json", replies);
+    let env = ["--env=KIRO_API_KEY=placeholder", "--env=KIRO_MOCK_CHAT_RESPONSE=replies.json"];
+    let run =
+        han.command(&["sandbox", "run", "kiro", "--han", "-p", "Go"]).args(env).run().succeeds();
+    let run = run.prints("<han-guidelines>").prints("Blocked: <han-post-tool-validation>");
+    let run = run.prints("> <han-validation-summary>").prints("Really done");
+    assert_eq!(run.stdout.matches("> <han-validation-summary>").count(), 1);
+}
+
+#[test]
+fn the_real_claude_code_is_told_and_kept_from_stopping() {
+    let han = Han::new(Place::Sandbox);
+    han.add_shellcheck();
+    let model = Model::start(vec![(
+        "Write",
+        json!({ "file_path": han.project.join("a.sh"), "content": BROKEN }),
+    )]);
+    han.online(&["sandbox", "run", "claudecode", "--han", "-p", "Go"])
+        .args(model.flags())
+        .run()
+        .succeeds();
+    for told in
+        ["<han-guidelines>", "<han-post-tool-validation>", "SC2086", "<han-validation-summary>"]
+    {
+        assert!(model.was_told(told), "{told}");
+    }
+    assert_eq!(han.runs().len(), 7, "after the edit, five refused stops, and the last");
+}
