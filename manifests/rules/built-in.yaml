@@ -307,6 +307,7 @@ rules:
       - defenseclaw gateway stop *
       - defenseclaw guardrail disable *
       - defenseclaw setup *
+      - defenseclaw han trust *
       - defenseclaw acp setup *
       - defenseclaw acp remove *
       - kiro-cli* settings chat.defaultAgent *

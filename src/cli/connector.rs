@@ -32,6 +32,13 @@ pub enum Setup {
         #[arg(short, long)]
         yes: bool,
     },
+    /// Have Kiro run Han's validation plugins
+    #[command(after_help = "Example:\n  defenseclaw setup han")]
+    Han {
+        /// Accepted for scripts; this command asks nothing
+        #[arg(short, long)]
+        yes: bool,
+    },
     /// Take hooks out, and give Kiro's files back as they were
     #[command(after_help = "Example:\n  defenseclaw setup remove kiro --yes --force")]
     Remove {
@@ -48,6 +55,7 @@ pub enum Setup {
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Installed {
     Kiro,
+    Han,
 }
 
 #[derive(clap::Subcommand)]
@@ -76,6 +84,8 @@ pub fn setup(command: Setup) -> miette::Result<ExitCode> {
         Setup::Kiro { mode, fail_mode, workspace, .. } => {
             activated(&home, setup::install(&home, Choices { mode, fail_mode, workspace })?)
         }
+        Setup::Han { .. } => super::han::install(&home),
+        Setup::Remove { name: Installed::Han, .. } => super::han::remove(&home),
         Setup::Remove { name: Installed::Kiro, yes, force } => {
             confirm("Remove Kiro's hooks and their settings?", yes || !force)?;
             report(setup::remove(&home, force)?, "Kiro is not guarded on the host.")

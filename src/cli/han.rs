@@ -1,28 +1,32 @@
 //! `han`: the five events, the MCP server, and what users ask about their plugins.
 
-use std::io::{self, BufRead, IsTerminal, Read, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::process::ExitCode;
 
 use launchers::wire::MAX_PAYLOAD_BYTES;
 use miette::IntoDiagnostic;
 use serde_json::json;
 
+use super::connector::{confirm, report};
 use super::output::{self, Format, note};
 use crate::han::host::{self, Project};
-use crate::han::{Answer, Event, mcp, trust};
+use crate::han::{Answer, Event, mcp, setup, trust};
+use crate::home::Home;
+
+const NO_PLUGINS: &str = "No plugin is enabled here: `han plugin install --auto` picks some.";
 
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Hook: give the agent its guidelines
-    AgentSpawn,
+    AgentSpawn(Surface),
     /// Hook: give the agent the time
-    UserPromptSubmit,
+    UserPromptSubmit(Surface),
     /// Hook: run the gates on a tool call, and exit with 2 to block it
-    PreToolUse,
+    PreToolUse(Surface),
     /// Hook: validate the files that a tool changed
-    PostToolUse,
+    PostToolUse(Surface),
     /// Hook: validate what the conversation changed, and refuse the stop if that fails
-    Stop,
+    Stop(Surface),
     /// Serve the plugins' skills and disciplines over MCP, on standard input and output
     Mcp,
     /// Show the plugins that are enabled here, and what is wrong with any
@@ -37,13 +41,20 @@ pub enum Command {
     Untrust,
 }
 
+#[derive(Clone, Copy, clap::Args)]
+pub struct Surface {
+    /// This hook is in an agent's file, so leave the event to `.kiro/hooks` if that gets it too
+    #[arg(long)]
+    from_agent: bool,
+}
+
 pub fn run(command: Command) -> miette::Result<ExitCode> {
     match command {
-        Command::AgentSpawn => return hook(Event::AgentSpawn),
-        Command::UserPromptSubmit => return hook(Event::UserPromptSubmit),
-        Command::PreToolUse => return hook(Event::PreToolUse),
-        Command::PostToolUse => return hook(Event::PostToolUse),
-        Command::Stop => return hook(Event::Stop),
+        Command::AgentSpawn(surface) => return hook(Event::AgentSpawn, surface),
+        Command::UserPromptSubmit(surface) => return hook(Event::UserPromptSubmit, surface),
+        Command::PreToolUse(surface) => return hook(Event::PreToolUse, surface),
+        Command::PostToolUse(surface) => return hook(Event::PostToolUse, surface),
+        Command::Stop(surface) => return hook(Event::Stop, surface),
         Command::Mcp => serve()?,
         Command::List(format) => return list(&Project::current()?, format),
         Command::Trust { yes } => ask_for_trust(&Project::current()?, yes)?,
@@ -52,16 +63,36 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn hook(event: Event) -> miette::Result<ExitCode> {
+fn hook(event: Event, surface: Surface) -> miette::Result<ExitCode> {
     let mut payload = Vec::new();
     let answer = match io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload) {
-        Ok(_) => host::answer(event, &payload),
+        Ok(_) => host::answer(event, surface.from_agent, &payload),
         Err(error) => Answer::to_error(event, &error.into()),
     };
     // The status must arrive even if the agent has closed these.
     let _ = io::stdout().write_all(answer.stdout.as_bytes()).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(answer.stderr.as_bytes());
     Ok(answer.status.into())
+}
+
+pub fn install(home: &Home) -> miette::Result<ExitCode> {
+    let outcome = setup::install(home)?;
+    let project = Project::current()?;
+    project
+        .catalog
+        .complaints()
+        .iter()
+        .for_each(|problem| note(format_args!("warning: {problem}")));
+    let here = match project.catalog.plugins.len() {
+        0 => NO_PLUGINS.into(),
+        1 => "1 plugin is enabled here.".into(),
+        count => format!("{count} plugins are enabled here."),
+    };
+    report(outcome, &format!("Once restarted, Kiro runs Han's plugins. {here}"))
+}
+
+pub fn remove(home: &Home) -> miette::Result<ExitCode> {
+    report(setup::remove(home)?, "Kiro does not run Han's plugins on the host.")
 }
 
 fn serve() -> miette::Result<()> {
@@ -80,7 +111,7 @@ fn list(project: &Project, format: Format) -> miette::Result<ExitCode> {
             &json!({ "project": project.root, "plugins": plugins, "problems": problems }),
         )?;
     } else if plugins.is_empty() {
-        note("No Han plugin is enabled here. `han plugin install --auto` picks some.");
+        note(NO_PLUGINS);
     } else {
         let rows = plugins.into_iter().map(|plugin| {
             let hooks: Vec<_> = plugin.hooks.iter().map(|hook| hook.name).collect();
@@ -112,19 +143,7 @@ fn ask_for_trust(project: &Project, yes: bool) -> miette::Result<()> {
             .flat_map(|it| it.lines())
             .for_each(|line| note(format_args!("    {line}")));
     }
-    if !yes {
-        miette::ensure!(
-            io::stdin().is_terminal(),
-            help = "read them, then add --yes",
-            "there is no terminal to ask on"
-        );
-        note("Trust them until they change? [y/N]");
-        let reply = io::stdin().lines().next().transpose().into_diagnostic()?.unwrap_or_default();
-        miette::ensure!(
-            matches!(&*reply.trim().to_lowercase(), "y" | "yes"),
-            "nothing was trusted"
-        );
-    }
+    confirm("Trust them until they change?", yes)?;
     trust::grant(project, &offers).into_diagnostic()?;
     note("Trusted. `defenseclaw han untrust` takes that back.");
     Ok(())

@@ -83,7 +83,7 @@ impl Guard<'_> {
             state: Some(path_text(self.home.root())?),
             fail_mode: self.fail_mode,
         };
-        Ok(launch.command(&std::env::var("SystemRoot").unwrap_or(r"C:\Windows".into())))
+        Ok(launch.command(&windows::system_root()))
     }
 
     fn arguments(&self, flags: &str) -> String {

@@ -69,14 +69,7 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
         skipped.extend(stage_hooks(&mut editor, home, &settings)?);
     }
     settings.stage(&mut editor, home)?;
-    let unhooked = kiro.custom_agent(&editor).ok().flatten().filter(|it| it.file.is_none());
-    let warnings = unhooked.filter(|agent| agent.is_default).map(|agent| {
-        format!(
-            "your default agent `{}` is not in {}, so bare kiro-cli runs it without the hooks",
-            agent.name,
-            kiro.root.join("agents").display()
-        )
-    });
+    let warnings = kiro.unhooked_default(&editor);
     Ok(Outcome { changed: editor.commit()?, skipped, warnings: warnings.into_iter().collect() })
 }
 

@@ -74,3 +74,8 @@ pub fn quoted(text: &str) -> String {
         text.chars().flat_map(|it| std::iter::repeat_n(it, 1 + usize::from(is_quote(it))));
     format!("'{}'", doubled.collect::<String>())
 }
+
+/// The Windows folder of this machine.
+pub fn system_root() -> String {
+    std::env::var("SystemRoot").unwrap_or(r"C:\Windows".into())
+}

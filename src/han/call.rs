@@ -19,6 +19,8 @@ const RENAMED: [(&str, &[&str]); 3] = [
     ("new_string", &["newStr", "new_str"]),
 ];
 
+pub const V3_SESSION_PREFIX: &str = "sess_";
+
 type Fields = BTreeMap<String, Box<RawValue>>;
 
 pub struct Call {
@@ -55,6 +57,10 @@ impl Call {
         }
         let [session, cwd] = [session, cwd].map(|text| text.filter(|text| !text.is_empty()));
         Ok(Self { event, session, cwd: cwd.map(Into::into), prompt, tool, fields })
+    }
+
+    pub fn is_from_v3(&self) -> bool {
+        self.session.as_ref().is_some_and(|id| id.starts_with(V3_SESSION_PREFIX))
     }
 
     /// What a hook reads: the payload, with the names and fields that Claude Code would have sent.

@@ -5,6 +5,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
+use super::call::V3_SESSION_PREFIX;
 use super::report::Finding;
 use super::round::Round;
 use super::walk::Tree;
@@ -59,7 +60,7 @@ pub fn id(store: &Store, call: &Call) -> String {
 /// Han's viewer reads only logs that are named by a UUID, and V3's ids start with `sess_`.
 fn loggable(id: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_".contains(c);
-    match id.strip_prefix("sess_") {
+    match id.strip_prefix(V3_SESSION_PREFIX) {
         Some(rest)
             if rest.len() == 36 && rest.chars().all(|c| c.is_ascii_hexdigit() || c == '-') =>
         {

@@ -20,6 +20,7 @@ mod report;
 mod round;
 mod schedule;
 mod script;
+pub mod setup;
 pub mod site;
 mod skills;
 mod store;

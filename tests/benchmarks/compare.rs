@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
 
 mod bench;
+mod han;
 mod payloads;
 mod timing;
 
@@ -21,6 +22,7 @@ const INSIDE: &str = "hooks-inside";
 const GROUPS: &[(&str, fn())] = &[
     // Start, exec and hook.
     ("sandbox", sandbox),
+    ("han", han::run),
 ];
 
 fn main() {

@@ -147,6 +147,18 @@ impl Kiro {
         Ok(Some(CustomAgent { name: name.into(), is_default, file }))
     }
 
+    /// A warning, if the user's default agent is one whose file we cannot find.
+    pub fn unhooked_default(&self, editor: &Editor) -> Option<String> {
+        let agent = self.custom_agent(editor).ok()??;
+        (agent.is_default && agent.file.is_none()).then(|| {
+            format!(
+                "your default agent `{}` is not in {}, so bare kiro-cli runs it without the hooks",
+                agent.name,
+                self.root.join("agents").display()
+            )
+        })
+    }
+
     pub fn hooks_file(&self, set: &HookSet) -> JsonFile {
         json_file(self.root.join("hooks").join(format!("{}.json", set.name)), HOOKS_SEED, true)
     }

@@ -13,7 +13,7 @@ use launchers::files;
 use self::process::Process;
 use super::catalog::Catalog;
 use super::site::{Entry, Files, Hash, Job, Running};
-use super::{Answer, Bridge, Call, Event, HanError, Site, Store, User, platform};
+use super::{Answer, Bridge, Call, Event, HanError, Site, Store, User, platform, setup};
 use crate::digest::Digest;
 use crate::home::Home;
 
@@ -34,11 +34,14 @@ pub struct Project {
     pub catalog: Catalog,
 }
 
-/// Answers one of Kiro's hooks.
-pub fn answer(event: Event, payload: &[u8]) -> Answer {
+/// Answers one of Kiro's hooks, which is in an agent's file if `is_from_agent`.
+pub fn answer(event: Event, is_from_agent: bool, payload: &[u8]) -> Answer {
     let started = Instant::now();
     let answer = || {
         let mut call = Call::parse(CONNECTOR, event, payload)?;
+        if is_from_agent && setup::is_also_sent_to_hooks_file(&call) {
+            return Ok(Answer::default());
+        }
         let cwd =
             files::resolve(&std::path::absolute(call.cwd.as_deref().unwrap_or(".".as_ref()))?);
         let project = Project::around(&cwd)?;

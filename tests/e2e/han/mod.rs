@@ -27,4 +27,5 @@ mod log;
 mod mcp;
 mod running;
 mod sandbox;
+mod setup;
 mod trust;

@@ -44,6 +44,8 @@ struct Hook {
     command: String,
     matcher: Option<String>,
     timeout_ms: Option<u64>,
+    #[serde(rename = "description")]
+    _description: Option<String>,
     /// Kiro caches a success whatever the tool's input.
     #[serde(default)]
     cache_ttl_seconds: u64,
