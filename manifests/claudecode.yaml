@@ -47,6 +47,10 @@ service_hosts:
   - api.anthropic.com
   - platform.claude.com
 
+key:
+  variable: ANTHROPIC_API_KEY
+  hosts: [api.anthropic.com]
+
 model:
   hosts: [api.anthropic.com]
   url_variable: ANTHROPIC_BASE_URL

@@ -77,6 +77,13 @@ service_hosts:
   - oidc.us-east-1.amazonaws.com
   - oidc.eu-central-1.amazonaws.com
 
+key:
+  variable: KIRO_API_KEY
+
+device_login:
+  # Identity Center may be in any region.
+  issuers: [oidc.*.amazonaws.com, oidc-fips.*.amazonaws.com]
+
 model:
   hosts:
     - runtime.us-east-1.kiro.dev

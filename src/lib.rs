@@ -11,6 +11,7 @@ pub mod han;
 pub mod harness;
 pub mod home;
 pub mod image;
+pub mod indexes;
 pub mod policy;
 pub mod sandbox;
 pub mod socket;

@@ -12,6 +12,8 @@ pub struct Settings {
     pub path: String,
     /// Names that mean the sandbox itself, and so bypass the proxy.
     pub local_names: Vec<String>,
+    /// The gateway keeps the tokens of a device login.
+    pub login_outside: bool,
 }
 
 impl Settings {

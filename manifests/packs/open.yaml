@@ -3,3 +3,4 @@ keeps_prompts: false
 works_on_copy: false
 on_tamper: alert
 on_silence: alert
+network: {admits: public, large_upload_mb: 25, idle_seconds: 900}

@@ -3,6 +3,7 @@ extends: balanced
 keeps_prompts: true
 works_on_copy: true
 on_silence: stop
+network: {admits: service, large_upload_mb: 5}
 
 rules:
   - id: strict-unknown-tool

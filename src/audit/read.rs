@@ -28,7 +28,7 @@ pub struct Summary {
     pub calls: u32,
     pub blocked_calls: u32,
     pub hosts: u32,
-    /// The first few, as `HOST:PORT`.
+    /// Why the first few connections were refused.
     pub refused: Vec<String>,
     pub alerts: Vec<String>,
 }
@@ -51,8 +51,9 @@ impl Log {
         let (calls, blocked_calls, hosts) =
             counts.query_row((after, sandbox_id), |row| row.try_into())?;
         let mut denials = database.prepare_cached(
-            "SELECT DISTINCT iif(kind = 'alert', reason, subject) FROM events
-            WHERE id > ? AND sandbox_id = ? AND kind = ? AND verdict = 'deny' LIMIT 5",
+            "SELECT ifnull(reason, subject) FROM events
+            WHERE id > ? AND sandbox_id = ? AND kind = ? AND verdict = 'deny'
+            GROUP BY subject, rule ORDER BY min(id) LIMIT 5",
         )?;
         let mut denied = |kind: Kind| {
             denials

@@ -68,5 +68,6 @@ fn show(pack: &Pack, format: Format) -> miette::Result<()> {
     output::line(format_args!("  works_on_copy: {}", pack.works_on_copy))?;
     output::line(format_args!("  on_tamper: {}", pack.on_tamper))?;
     output::line(format_args!("  on_silence: {}", pack.on_silence))?;
+    output::line(format_args!("  network: {}", serde_json::json!(pack.network)))?;
     if pack.rule_sets.is_empty() { Ok(()) } else { print_rules(&pack.rule_sets, |_, _| false) }
 }

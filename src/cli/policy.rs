@@ -8,6 +8,8 @@ use miette::IntoDiagnostic;
 use serde_json::json;
 
 use super::output::{self, Format};
+use crate::egress::Allowed;
+use crate::gateway::client as gateway;
 use crate::home::Home;
 use crate::policy::{
     Action, Capability, Decisions, Effect, Engine, Fault, Policy, Rule, RuleSet, RuleSpec,
@@ -86,8 +88,8 @@ pub struct Question {
 
 #[derive(clap::Args)]
 pub struct Subject {
-    /// shell, fs_read, fs_write, web_fetch, mcp, …
-    #[arg(required_unless_present = "rule", requires = "pattern")]
+    /// shell, fs_read, fs_write, web_fetch, mcp, … or, with no pattern, a HOST[:PORT]
+    #[arg(required_unless_present = "rule")]
     capability: Option<String>,
     /// As in a rule's `match`
     pattern: Option<String>,
@@ -130,6 +132,7 @@ pub fn run_for_sandboxes(command: SandboxCommand) -> miette::Result<ExitCode> {
         SandboxCommand::Block(subject) => decide(subject, Effect::Deny)?,
         SandboxCommand::Reset => {
             Decisions::reset(&Home::from_env()?)?;
+            gateway::reconsider(&Home::from_env()?)?;
             output::note("Forgot every decision.");
         }
     }
@@ -251,7 +254,17 @@ fn decide(subject: Subject, effect: Effect) -> miette::Result<()> {
     if let Some(id) = subject.rule {
         Decisions::waive(&home, &id, allows)?;
         output::note(format_args!("The rule {id} is {}.", if allows { "off" } else { "on" }));
-    } else if let Some((capability, pattern)) = subject.capability.zip(subject.pattern) {
+    } else if let Some(first) = subject.capability {
+        let (capability, pattern) = match subject.pattern {
+            Some(pattern) => (first, pattern),
+            None if !first.contains(['.', ':']) => {
+                miette::bail!("`{first}` needs a pattern after it")
+            }
+            None => {
+                let host = first.parse::<Allowed>().into_diagnostic()?;
+                (Capability::SandboxNetwork.to_string(), host.to_string())
+            }
+        };
         let warnings = Decisions::decide(&home, RuleSpec::new(&capability, &pattern, effect))?;
         warnings.into_iter().for_each(warn);
         output::note(if allows {
@@ -262,5 +275,5 @@ fn decide(subject: Subject, effect: Effect) -> miette::Result<()> {
             format!("Blocked {capability} `{pattern}`.")
         });
     }
-    Ok(())
+    Ok(gateway::reconsider(&home)?)
 }

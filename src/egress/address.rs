@@ -33,6 +33,20 @@ pub fn is_public(address: IpAddr) -> bool {
     }
 }
 
+/// Link-local addresses, and the others at which clouds serve a machine's credentials.
+pub fn is_metadata(address: IpAddr) -> bool {
+    match address {
+        IpAddr::V4(address) => {
+            matches!(address.octets(), [169, 254, ..] | [100, 100, 100, 200] | [168, 63, 129, 16])
+        }
+        IpAddr::V6(address) => {
+            embedded_v4(address).is_some_and(|inner| is_metadata(inner.into()))
+                || address.is_unicast_link_local()
+                || matches!(address.segments(), [0xfd00, 0xec2, ..] | [0xfd20, 0xce, ..])
+        }
+    }
+}
+
 /// The IPv4 address that a mapped, NAT64 or 6to4 address leads to.
 fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
     match address.segments() {
@@ -46,6 +60,13 @@ fn embedded_v4(address: Ipv6Addr) -> Option<Ipv4Addr> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn metadata_addresses_are_recognised_in_each_form() {
+        let is_it = |address: &str| is_metadata(address.parse().unwrap());
+        let forms = "169.254.169.254 ::ffff:169.254.0.1 64:ff9b::a9fe:a9fe fd00:ec2::254 fe80::1";
+        assert!(forms.split(' ').all(is_it) && !is_it("10.0.0.1") && !is_it("fd00::1"));
+    }
 
     #[test]
     fn private_ranges_are_recognised_in_each_form() {

@@ -6,9 +6,9 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use url::Host;
 
-use super::destination::{Destination, DestinationError, host_and_port};
+use super::destination::{Destination, DestinationError, host_and_port, is_loopback};
 
-const WEB_PORTS: [u16; 2] = [80, 443];
+pub const WEB_PORTS: [u16; 2] = [80, 443];
 
 /// `HOST`, `HOST:PORT`, `*.DOMAIN` or `*.DOMAIN:PORT`.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,11 +31,38 @@ pub enum Reach {
 impl Allowed {
     /// The host, when this names one that is also a name of the sandbox itself.
     pub fn loopback_name(&self) -> Option<String> {
-        match &self.host {
-            Host::Domain(name) => (name == "localhost").then(|| name.clone()),
-            Host::Ipv4(address) => address.is_loopback().then(|| address.to_string()),
-            Host::Ipv6(address) => address.is_loopback().then(|| address.to_string()),
-        }
+        is_loopback(&self.host).then(|| self.example().name())
+    }
+
+    /// The port, when this names one of the host's usual loopback address.
+    pub fn loopback_port(&self) -> Option<u16> {
+        self.port
+            .filter(|_| matches!(self.loopback_name().as_deref(), Some("localhost" | "127.0.0.1")))
+    }
+
+    /// That destination alone, at whatever address.
+    pub fn exactly(Destination { host, port }: &Destination) -> Self {
+        Self { host: host.clone(), subdomains: false, port: Some(*port) }
+    }
+
+    /// The server of a URL, at whatever address.
+    pub fn of_url(url: &url::Url) -> Option<Self> {
+        format!("{}:{}", url.host()?, url.port_or_known_default()?).parse().ok()
+    }
+
+    /// What an approval of `destination` covers. A web site's name must stay a public one.
+    pub fn around(destination: &Destination) -> Self {
+        let is_site = destination.address().is_none() && WEB_PORTS.contains(&destination.port);
+        Self { port: (!is_site).then_some(destination.port), ..Self::exactly(destination) }
+    }
+
+    /// One destination that this admits.
+    pub fn example(&self) -> Destination {
+        let host = match &self.host {
+            Host::Domain(parent) if self.subdomains => Host::Domain(format!("www.{parent}")),
+            host => host.clone(),
+        };
+        Destination { host, port: self.port.unwrap_or(443) }
     }
 
     pub fn reach(&self, destination: &Destination) -> Option<Reach> {
@@ -51,6 +78,14 @@ impl Allowed {
         let reach = if is_exact { Reach::AnyAddress } else { Reach::PublicAddresses };
         (host_matches && port_matches).then_some(reach)
     }
+}
+
+/// How far the most generous of `entries` goes for `destination`.
+pub fn widest<'a>(
+    entries: impl IntoIterator<Item = &'a Allowed>,
+    destination: &Destination,
+) -> Option<Reach> {
+    entries.into_iter().filter_map(|entry| entry.reach(destination)).max()
 }
 
 impl FromStr for Allowed {
@@ -93,6 +128,8 @@ pub struct AllowList {
     /// What the harness needs in order to work.
     pub service_hosts: Vec<Allowed>,
     pub allow: Vec<Allowed>,
+    /// The hosts that a credential is bound to.
+    pub credential_hosts: Vec<Allowed>,
     /// Ports of the host's loopback.
     pub host_ports: Vec<u16>,
 }
@@ -100,17 +137,19 @@ pub struct AllowList {
 impl AllowList {
     /// The rule that admits `destination`, if any does.
     pub fn admit(&self, destination: &Destination) -> Option<(Reach, &'static str)> {
-        let widest =
-            |entries: &[Allowed]| entries.iter().filter_map(|e| e.reach(destination)).max();
-        let is_host_port = self.host_ports.contains(&destination.port)
-            && destination.host == Host::<String>::Ipv4(std::net::Ipv4Addr::LOCALHOST);
         let rules = [
-            (is_host_port.then_some(Reach::AnyAddress), "--host-port"),
-            (widest(&self.allow), "--allow"),
-            (widest(&self.service_hosts), "service host"),
+            (widest(&self.credential_hosts, destination), "credential host"),
+            (self.is_host_port(destination).then_some(Reach::AnyAddress), "--host-port"),
+            (widest(&self.allow, destination), "--allow"),
+            (widest(&self.service_hosts, destination), "service host"),
         ];
         let admitting = rules.into_iter().filter_map(|(reach, rule)| Some((reach?, rule)));
         admitting.max_by_key(|(reach, _)| *reach)
+    }
+
+    pub fn is_host_port(&self, destination: &Destination) -> bool {
+        self.host_ports.contains(&destination.port)
+            && *destination == Destination::on_loopback(destination.port)
     }
 }
 

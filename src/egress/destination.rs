@@ -1,7 +1,7 @@
 //! A host and port, in the one spelling that is both judged and dialled.
 
 use std::fmt;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use url::Host;
 
@@ -36,11 +36,43 @@ impl Destination {
             Host::Ipv6(address) => Some(address.into()),
         }
     }
+
+    pub fn on_loopback(port: u16) -> Self {
+        Self { host: Host::Ipv4(Ipv4Addr::LOCALHOST), port }
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        is_loopback(&self.host)
+    }
+
+    /// As far as can be told with no lookup.
+    pub fn may_be_public(&self) -> bool {
+        !self.is_loopback() && self.address().is_none_or(super::address::is_public)
+    }
+
+    /// The host as a certificate has it, which is without brackets.
+    pub fn name(&self) -> String {
+        self.address().map_or_else(|| self.host.to_string(), |address| address.to_string())
+    }
+
+    /// Whether a server name or a `Host` header means this host.
+    pub fn is_named(&self, text: &str) -> bool {
+        host_and_port(text)
+            .is_ok_and(|(host, _)| host == self.host || is_loopback(&host) && self.is_loopback())
+    }
 }
 
 impl fmt::Display for Destination {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         write!(formatter, "{}:{}", self.host, self.port)
+    }
+}
+
+pub(super) fn is_loopback(host: &Host) -> bool {
+    match host {
+        Host::Domain(name) => name == "localhost",
+        Host::Ipv4(address) => address.is_loopback(),
+        Host::Ipv6(address) => address.is_loopback(),
     }
 }
 

@@ -1,104 +1,117 @@
 //! Judges a destination, records the verdict, and connects to the address that was judged.
 
-use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
-use tokio::task::JoinSet;
 use tokio::time::timeout;
 
-use super::address::is_public;
-use super::allow::{AllowList, Allowed, Reach};
-use super::destination::Destination;
-use super::meter::Meter;
-use crate::audit::{AuditError, Event, Kind};
+use super::address::{is_metadata, is_public};
+use super::allow::Reach;
+use super::link::Link;
+use super::outbound::{Proxy, connect, resolve};
+use super::problem::Refusal;
+use super::ruling::{Admission, Concern, Ruling, UNLISTED};
+use super::{Destination, Network, Topic};
+use crate::audit::{Event, Kind};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
-/// How long one address gets before the next is tried beside it.
-const HEAD_START: Duration = Duration::from_millis(250);
+/// Behind a company's proxy, public names often have no answer here, and the proxy looks them up.
+const LOOKUP_BEHIND_PROXY: Duration = Duration::from_secs(2);
 
-#[derive(Debug, thiserror::Error)]
-pub enum Refusal {
-    #[error(
-        "DefenseClaw refused {0}, which is not on this sandbox's allow list. To admit it, the user \
-         can run the sandbox with `--allow {0}`."
-    )]
-    Unlisted(Destination),
-    #[error(
-        "DefenseClaw refused {0}, which resolves to {1}, an address of this machine or a private \
-         network. To admit it, the user can run the sandbox with `--allow {0}`."
-    )]
-    Private(Destination, IpAddr),
-    #[error("DefenseClaw allows {0}, but could not reach it: {1}")]
-    Unreachable(Destination, io::Error),
-    #[error("DefenseClaw refused the connection because {0}")]
-    Unrecorded(#[from] AuditError),
-}
-
-type Record = Box<dyn Fn(&Event) -> Result<(), AuditError> + Send + Sync>;
-
-/// One sandbox's access to the network.
-pub struct Dialer {
-    pub allow_list: AllowList,
-    pub record: Record,
-    /// The hosts that serve the agent's model, and the count of their traffic.
-    pub model_hosts: Vec<Allowed>,
-    pub model_meter: Arc<Meter>,
+/// What the connection is going to carry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Carrying {
+    Anything,
+    /// An upstream proxy takes these as they are, and may refuse a tunnel to their port.
+    PlainRequests,
 }
 
 /// The far side of one of the sandbox's connections.
 pub struct Outside {
     pub stream: TcpStream,
-    pub meter: Arc<Meter>,
+    pub link: Arc<Link>,
+    /// The upstream proxy, if that is who will read the requests.
+    pub forwarder: Option<Proxy>,
 }
 
-impl Dialer {
+impl Network {
     /// `how` says in the log how the sandbox asked.
-    pub async fn dial(&self, destination: &Destination, how: &str) -> Result<Outside, Refusal> {
-        let mut event = Event::allowed(Kind::Connection, how, destination.to_string());
+    pub(super) async fn dial(
+        self: &Arc<Self>,
+        destination: &Destination,
+        how: &str,
+        carrying: Carrying,
+    ) -> Result<Outside, Refusal> {
+        let refuse = |refusal| self.refuse(destination, how, refusal);
         let unreachable = |error| Refusal::Unreachable(destination.clone(), error);
-        let refuse = |event: Event, rule, refusal: Refusal| {
-            (self.record)(&event.denied(rule, &refusal))?;
-            Err(refusal)
-        };
-
         // Before any lookup, because a name can carry data out by itself.
-        let Some((reach, rule)) = self.allow_list.admit(destination) else {
-            return refuse(event, "unlisted", Refusal::Unlisted(destination.clone()));
-        };
-        let resolved = resolve(destination).await;
-        let mut addresses = resolved.iter().flatten().map(SocketAddr::ip);
-        if reach == Reach::PublicAddresses
-            && let Some(private) = addresses.find(|&ip| !is_public(ip) || is_own(ip))
-        {
-            return refuse(
-                event,
-                "private address",
-                Refusal::Private(destination.clone(), private),
-            );
-        }
-        event.rule = Some(rule.into());
-        (self.record)(&event)?;
+        let Admission { reach, rule } = self.admit(destination).await.map_err(refuse)?;
 
-        let connecting = timeout(CONNECT_TIMEOUT, connect(resolved.map_err(unreachable)?));
-        let stream =
-            connecting.await.unwrap_or_else(|late| Err(late.into())).map_err(unreachable)?;
-        stream.set_nodelay(true).map_err(unreachable)?;
-        let is_model = self.model_hosts.iter().any(|host| host.reach(destination).is_some());
-        Ok(Outside {
-            stream,
-            meter: if is_model { self.model_meter.clone() } else { Arc::default() },
-        })
+        let proxy = match self.setup.allow_list.is_host_port(destination) {
+            true => None,
+            false => {
+                self.confided()?.outbound.proxy_for(destination, carrying).map_err(unreachable)?
+            }
+        };
+        let resolved = match proxy {
+            Some(_) => {
+                timeout(LOOKUP_BEHIND_PROXY, resolve(destination)).await.unwrap_or(Ok(Vec::new()))
+            }
+            None => resolve(destination).await,
+        };
+        vet(destination, reach, resolved.as_deref().unwrap_or_default()).map_err(refuse)?;
+        let event = Event::allowed(Kind::Connection, how, destination.to_string());
+        self.overseer.record(&Event { rule: Some(rule), ..event })?;
+
+        let stream = match (&proxy, carrying) {
+            (None, _) => connect(resolved.map_err(unreachable)?).await,
+            (Some(proxy), Carrying::Anything) => Box::pin(proxy.tunnel_to(destination)).await,
+            (Some(proxy), Carrying::PlainRequests) => Box::pin(proxy.connect()).await,
+        };
+        let forwarder = proxy.filter(|_| carrying == Carrying::PlainRequests);
+        let stream = stream.map_err(unreachable)?;
+        Ok(Outside { stream, link: Link::open(self, destination), forwarder })
+    }
+
+    async fn admit(&self, destination: &Destination) -> Result<Admission, Refusal> {
+        let mut ruling = self.rule_on(destination);
+        if matches!(&ruling, Ruling::Ask(concern) if concern.rule == UNLISTED) {
+            self.overseer.learn(destination, &self.confided()?.outbound).await;
+            ruling = self.rule_on(destination);
+        }
+        if let Ruling::Ask(concern) = ruling {
+            let is_moot = || !matches!(self.rule_on(destination), Ruling::Ask(_));
+            Box::pin(self.obtain_consent(Topic::Connection, destination, concern, is_moot)).await?;
+            ruling = self.rule_on(destination);
+        }
+        match ruling {
+            Ruling::Admit(admission) => Ok(admission),
+            Ruling::Ask(concern) | Ruling::Refuse(concern) => Err(Refusal::Judged(concern)),
+        }
     }
 }
 
-async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {
-    if let Some(address) = destination.address() {
-        return Ok(vec![(address, destination.port).into()]);
+/// Every answer must pass, for any of them may be the one that is dialled.
+fn vet(destination: &Destination, reach: Reach, addresses: &[SocketAddr]) -> Result<(), Refusal> {
+    for address in addresses.iter().map(SocketAddr::ip) {
+        let admitting = match reach {
+            _ if is_metadata(address) && destination.address().is_none() => {
+                let exact = SocketAddr::new(address, destination.port);
+                format!("Only that address can be admitted, with `--allow {exact}`.")
+            }
+            Reach::PublicAddresses if !is_public(address) || is_own(address) => {
+                format!("To admit it, the user can run the sandbox with `--allow {destination}`.")
+            }
+            _ => continue,
+        };
+        let what = format!(
+            "{destination}, which resolves to {address}, an address of this machine or a private \
+             network."
+        );
+        return Err(Refusal::Judged(Concern::new("private address", what, admitting)));
     }
-    Ok(tokio::net::lookup_host((destination.host.to_string(), destination.port)).await?.collect())
+    Ok(())
 }
 
 /// Whether this machine has the address. Connecting a UDP socket picks a route, and sends nothing.
@@ -108,27 +121,4 @@ fn is_own(address: IpAddr) -> bool {
     let source = UdpSocket::bind((any, 0))
         .and_then(|socket| socket.connect((address, 9)).and_then(|()| socket.local_addr()));
     source.is_ok_and(|source| source.ip() == address)
-}
-
-/// The first connection to succeed, so that a broken IPv6 route costs a moment and not a timeout.
-async fn connect(addresses: Vec<SocketAddr>) -> io::Result<TcpStream> {
-    if let [only] = addresses[..] {
-        return TcpStream::connect(only).await;
-    }
-    let mut waiting = addresses.into_iter();
-    let mut attempts = JoinSet::new();
-    let mut failure = io::Error::from(io::ErrorKind::AddrNotAvailable);
-    loop {
-        if let Some(address) = waiting.next() {
-            attempts.spawn(TcpStream::connect(address));
-        }
-        match timeout(HEAD_START, attempts.join_next()).await {
-            Ok(None) => return Err(failure),
-            Ok(Some(attempt)) => match attempt? {
-                Ok(stream) => return Ok(stream),
-                Err(error) => failure = error,
-            },
-            Err(_) => {}
-        }
-    }
 }

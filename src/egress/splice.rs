@@ -1,7 +1,7 @@
-//! Joins two connections inside the kernel.
+//! Carries one direction of a tunnel: small messages by a copy, and bulk inside the kernel.
 
 use std::io;
-use std::os::fd::OwnedFd;
+use std::mem::MaybeUninit;
 use std::time::Duration;
 
 use rustix::net::{Shutdown, shutdown};
@@ -9,57 +9,87 @@ use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
-use super::Outside;
+use super::link::Link;
 
-const DEFAULT_PIPE_BYTES: usize = 64 << 10;
-const BULK_PIPE_BYTES: usize = 1 << 20;
-/// A direction that is quiet for this long gives up its pipe.
+/// A read that fills this much starts a burst. Below it, a pipe costs more than it saves.
+const MESSAGE_BYTES: usize = 16 << 10;
+const PIPE_BYTES: usize = 1 << 20;
+/// A burst that is quiet for this long gives up its pipe.
 const PAUSE: Duration = Duration::from_millis(200);
 
-/// Carries bytes both ways until both directions have ended, or one fails.
-pub async fn join(inside: &TcpStream, Outside { stream, meter }: &Outside) -> io::Result<()> {
-    let upload = carry(inside, stream, |bytes| meter.add_sent(bytes));
-    tokio::try_join!(upload, carry(stream, inside, |bytes| meter.add_received(bytes))).map(drop)
+pub async fn upload(from: &TcpStream, to: &TcpStream, link: &Link) -> io::Result<()> {
+    Direction { from, to, link, is_upload: true }.carry().await
 }
 
-async fn carry(from: &TcpStream, to: &TcpStream, count: impl Fn(usize)) -> io::Result<()> {
-    loop {
-        from.readable().await?;
-        // Held only while bytes flow, because a user's pipes share a small allowance of memory.
-        let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
-        if !carry_burst(from, &pipe, to, &count).await? {
-            // The other direction stays open for the reply.
-            return Ok(shutdown(to, Shutdown::Write)?);
+pub async fn download(from: &TcpStream, to: &TcpStream, link: &Link) -> io::Result<()> {
+    Direction { from, to, link, is_upload: false }.carry().await
+}
+
+struct Direction<'a> {
+    from: &'a TcpStream,
+    to: &'a TcpStream,
+    link: &'a Link,
+    is_upload: bool,
+}
+
+impl Direction<'_> {
+    async fn carry(&self) -> io::Result<()> {
+        loop {
+            let message = self.from.async_io(Interest::READABLE, || self.read_message()).await?;
+            if message.is_empty() {
+                // The other direction stays open for the reply.
+                return Ok(shutdown(self.to, Shutdown::Write)?);
+            }
+            self.count(message.len()).await?;
+            let mut rest = &message[..];
+            while !rest.is_empty() {
+                let write = || Ok(rustix::io::write(self.to, rest)?);
+                rest = &rest[self.to.async_io(Interest::WRITABLE, write).await?..];
+            }
+            if message.len() == MESSAGE_BYTES {
+                self.carry_burst().await?;
+            }
         }
     }
-}
 
-/// False when `from` has ended, and true when it has only paused.
-async fn carry_burst(
-    from: &TcpStream,
-    (reader, writer): &(OwnedFd, OwnedFd),
-    to: &TcpStream,
-    count: impl Fn(usize),
-) -> io::Result<bool> {
-    let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
-    let mut is_bulk = false;
-    loop {
-        let fill = || Ok(splice(from, None, writer, None, BULK_PIPE_BYTES, flags)?);
-        let filling = from.async_io(Interest::READABLE, fill);
-        let Ok(filled) = tokio::time::timeout(PAUSE, filling).await else { return Ok(true) };
-        let mut pending = filled?;
-        if pending == 0 {
-            return Ok(false);
+    /// A waiting tunnel holds no buffer.
+    fn read_message(&self) -> io::Result<Vec<u8>> {
+        let mut buffer = [MaybeUninit::uninit(); MESSAGE_BYTES];
+        Ok(rustix::io::read(self.from, &mut buffer)?.0.to_vec())
+    }
+
+    /// The pipe is held only while bytes flow, because a user's pipes share a small allowance.
+    async fn carry_burst(&self) -> io::Result<()> {
+        // Without descriptors or allowance to spare, the bytes still flow, only slower.
+        let Ok((reader, writer)) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK) else {
+            return Ok(());
+        };
+        let _ = fcntl_setpipe_size(&writer, PIPE_BYTES);
+        let flags = SpliceFlags::MOVE | SpliceFlags::NONBLOCK;
+        loop {
+            let fill = || Ok(splice(self.from, None, &writer, None, PIPE_BYTES, flags)?);
+            let filling = self.from.async_io(Interest::READABLE, fill);
+            let mut pending = match tokio::time::timeout(PAUSE, filling).await {
+                Err(_) | Ok(Ok(0)) => return Ok(()),
+                Ok(filled) => filled?,
+            };
+            self.count(pending).await?;
+            while pending > 0 {
+                let drain = || Ok(splice(&reader, None, self.to, None, pending, flags)?);
+                pending -= self.to.async_io(Interest::WRITABLE, drain).await?;
+            }
+            // Hooks share these threads.
+            tokio::task::yield_now().await;
         }
-        count(pending);
-        if pending >= DEFAULT_PIPE_BYTES && !is_bulk {
-            is_bulk = true;
-            // Past the allowance the pipe stays small, which is only slower.
-            let _ = fcntl_setpipe_size(writer, BULK_PIPE_BYTES);
+    }
+
+    async fn count(&self, bytes: usize) -> io::Result<()> {
+        if self.is_upload {
+            self.link.clear_upload(bytes as u64).await.map_err(io::Error::other)?;
+            self.link.count_sent(bytes);
+        } else {
+            self.link.count_received(bytes);
         }
-        while pending > 0 {
-            let drain = || Ok(splice(reader, None, to, None, pending, flags)?);
-            pending -= to.async_io(Interest::WRITABLE, drain).await?;
-        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! Settles a call that policy says to ask about.
+//! Settles a call or a connection that policy says to ask about.
 //!
 //! The question is stored, so an answer that comes too late for this call still admits its retry.
 
@@ -16,12 +16,20 @@ use super::watch::Watched;
 use crate::audit::{AuditError, Event, Standing};
 use crate::harness::hook::HookEvent;
 use crate::policy::{self, Effect, Verdict};
-use crate::sandbox::Name;
+use crate::sandbox::{Name, Record};
 
 /// Ends before the hook gives up, so that the agent hears our reason and not a timeout.
 const PATIENCE: Duration = Duration::from_secs(DEADLINE_SECONDS as u64 - 2);
 
-enum Settled {
+pub struct Matter<'a> {
+    /// The same for a retry.
+    pub fingerprint: &'a [u8],
+    pub event: &'a Event,
+    pub can_remember: bool,
+    pub deadline: Instant,
+}
+
+pub enum Settled {
     Approved(Answer),
     Rejected,
     Unanswered { id: i64, why: &'static str },
@@ -37,7 +45,15 @@ pub async fn ask(
     arrived: Instant,
 ) -> Event {
     let name = &sandbox.record.name;
-    let settled = settle(sandbox, hook, verdict, &event, caller, arrived + PATIENCE).await;
+    let fingerprint = super::judging::question_key(hook, &event);
+    let (can_remember, deadline) = (verdict.can_remember(), arrived + PATIENCE);
+    let matter = Matter { fingerprint: &fingerprint, event: &event, can_remember, deadline };
+    let waiting = async {
+        let _ = protocol::write(caller, &HookReply::Pending).await;
+        let _ = caller.read_u8().await;
+        "the agent stopped waiting"
+    };
+    let settled = settle(&sandbox.gateway, &sandbox.record, matter, waiting).await;
     let (effect, outcome) = match settled {
         Ok(Settled::Approved(Answer::Always)) => {
             let (home, selection) = (&sandbox.gateway.home, &sandbox.record.resolved.policy);
@@ -51,13 +67,7 @@ pub async fn ask(
         }
         Ok(Settled::Approved(_)) => (Effect::Allow, "The user approved it once.".into()),
         Ok(Settled::Rejected) => (Effect::Deny, "The user was asked, and said no.".into()),
-        Ok(Settled::Unanswered { id, why }) => (
-            Effect::Deny,
-            format!(
-                "It was blocked because {why}. Once the user has run \
-                 `defenseclaw sandbox approve {name} {id}`, the same call can be tried again."
-            ),
-        ),
+        Ok(Settled::Unanswered { id, why }) => (Effect::Deny, unanswered(name, id, why)),
         Err(error) => (Effect::Deny, format!("It was blocked because {error}.")),
     };
     event.verdict = effect;
@@ -65,21 +75,24 @@ pub async fn ask(
     event
 }
 
-async fn settle(
-    sandbox: &Watched,
-    hook: &HookEvent,
-    verdict: &Verdict,
-    event: &Event,
-    caller: &mut UnixStream,
-    deadline: Instant,
+pub fn unanswered(sandbox: &Name, id: i64, why: &str) -> String {
+    format!(
+        "It was blocked because {why}. Once the user has run \
+         `defenseclaw sandbox approve {sandbox} {id}`, the same call can be tried again."
+    )
+}
+
+/// `waiting` is run only if somebody is asked. It ends, with the reason, when no answer is needed.
+pub async fn settle(
+    gateway: &Gateway,
+    record: &Record,
+    Matter { fingerprint, event, can_remember, deadline }: Matter<'_>,
+    waiting: impl Future<Output = &'static str>,
 ) -> Result<Settled, AuditError> {
-    let (gateway, record) = (&sandbox.gateway, &sandbox.record);
-    let fingerprint = super::judging::question_key(hook, event);
     // Before the question exists, so that no answer can be missed.
     let mut answers = gateway.answers.subscribe();
-    let can_remember = verdict.can_remember();
     let asked =
-        gateway.log.ask(record.name.as_str(), &record.id, &fingerprint, event, can_remember)?;
+        gateway.log.ask(record.name.as_str(), &record.id, fingerprint, event, can_remember)?;
     let id = asked.id;
     let take_answer = || {
         Ok::<_, AuditError>(match gateway.log.take_answer(id)? {
@@ -104,7 +117,7 @@ async fn settle(
     if !gateway.audience.tell(name, &Notice::Asked(question)) {
         return Ok(Settled::Unanswered { id, why: "nobody is attached to ask" });
     }
-    let _ = protocol::write(caller, &HookReply::Pending).await;
+    tokio::pin!(waiting);
     let (settled, outcome) = loop {
         tokio::select! {
             _ = answers.changed() => if let Some(settled) = take_answer().transpose() {
@@ -114,10 +127,7 @@ async fn settle(
                 Ok(Settled::Unanswered { id, why: "the user did not answer in time" }),
                 format!("no answer in time. To approve a retry: defenseclaw sandbox approve {name} {id}"),
             ),
-            _ = caller.read_u8() => break (
-                Ok(Settled::Unanswered { id, why: "the agent stopped waiting" }),
-                "the agent stopped waiting".into(),
-            ),
+            why = &mut waiting => break (Ok(Settled::Unanswered { id, why }), why.into()),
         }
     };
     gateway.audience.tell(name, &Notice::Closed { id, outcome });

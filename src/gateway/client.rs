@@ -14,6 +14,7 @@ use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 use super::protocol::{Answer, Notice, Reply, Request, Status};
 use super::{GatewayError, SOCKET, server};
 use crate::audit::Summary;
+use crate::egress::Allowed;
 use crate::home::{HOME_VARIABLE, Home};
 use crate::sandbox::Name;
 use crate::socket;
@@ -42,6 +43,15 @@ pub fn attend(home: &Home, sandbox: Option<Name>) -> Result<Subscription, Gatewa
 
 pub fn answer(home: &Home, sandbox: &Name, id: i64, answer: Answer) -> Result<(), GatewayError> {
     ask(home, &Request::Answer { sandbox: sandbox.clone(), id, answer }).map(drop)
+}
+
+/// Returns once open connections obey the rules as they are now. It starts no gateway.
+pub fn reconsider(home: &Home) -> Result<(), GatewayError> {
+    connect(home)?.map_or(Ok(()), |_| ask(home, &Request::Reconsider).map(drop))
+}
+
+pub fn admit(home: &Home, sandbox: &Name, host: &Allowed) -> Result<(), GatewayError> {
+    ask(home, &Request::Admit { sandbox: sandbox.clone(), host: host.clone() }).map(drop)
 }
 
 pub fn summary(home: &Home, sandbox_id: &str, after: i64) -> Result<Summary, GatewayError> {

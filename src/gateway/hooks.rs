@@ -46,7 +46,8 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
         }
     };
 
-    let event = match judged {
+    let is_kiro = matches!(judged, Ok((_, true)));
+    let mut event = match judged.map(|(judged, _)| judged) {
         Err(cause) => Event::allowed(Kind::Hook, "unreadable", "").denied(
             "unreadable hook",
             format_args!("DefenseClaw blocked this call, because it could not read it: {cause}."),
@@ -56,13 +57,14 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
         }
         Ok(judged) => judged.event,
     };
+    let allowing = lock(&sandbox.tidings).add_to(&mut event, is_kiro, &sandbox.network);
     lock(&sandbox.silence).hear(&event);
     let is_paired = lock(&sandbox.pairing).observe(&event, &sandbox);
     let reply = match (sandbox.record(&event), event.verdict) {
         (Err(error), _) => {
             HookReply::Block(format!("DefenseClaw blocked this call, because {error}."))
         }
-        (Ok(()), Effect::Allow) => HookReply::Allow,
+        (Ok(()), Effect::Allow) => allowing,
         (Ok(()), _) => HookReply::Block(event.reason.clone().unwrap_or_default()),
     };
     if !is_paired {
@@ -79,9 +81,11 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
     protocol::write(&mut stream, &reply).await
 }
 
-fn judge(sandbox: &Watched, call: &[u8]) -> Result<Judged, String> {
+/// Also says whether the hook is Kiro's.
+fn judge(sandbox: &Watched, call: &[u8]) -> Result<(Judged, bool), String> {
     let call: HookCall = frame::decode(call).map_err(|error| error.to_string())?;
-    Ok(judging::judge(judging::read(call.connector, call.payload)?, |action, hook| {
+    let judged = judging::judge(judging::read(call.connector, call.payload)?, |action, hook| {
         sandbox.gateway.engine.judge(&sandbox.record.resolved.policy, action, hook.cwd.as_deref())
-    }))
+    });
+    Ok((judged, call.connector == "kiro"))
 }

@@ -10,10 +10,12 @@ mod han;
 mod hooks;
 pub mod host;
 mod judging;
+mod overseer;
 mod pairing;
 pub mod protocol;
 pub mod server;
 mod silence;
+mod tidings;
 mod watch;
 
 use std::io;

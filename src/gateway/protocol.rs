@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
 use crate::audit::Summary;
+use crate::egress::Allowed;
 use crate::sandbox::Name;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,6 +27,13 @@ pub enum Request {
         sandbox: Name,
         id: i64,
         answer: Answer,
+    },
+    /// Applies changed rules to open connections, and stores their counts.
+    Reconsider,
+    /// Admits a host until the sandbox stops.
+    Admit {
+        sandbox: Name,
+        host: Allowed,
     },
     Summary {
         sandbox_id: String,

@@ -14,8 +14,9 @@ use tokio::sync::watch::Sender;
 
 use super::audience::{Audience, Interest};
 use super::protocol::{self, Reply, Request, Status};
-use super::{SOCKET, approvals, host, lock, watch};
+use super::{SOCKET, approvals, host, lock, overseer, watch};
 use crate::audit::Log;
+use crate::egress::Network;
 use crate::home::Home;
 use crate::policy::Engine;
 use crate::sandbox::door::Instance;
@@ -37,6 +38,7 @@ pub(super) struct Gateway {
     /// Changes whenever a question is answered.
     pub answers: Sender<()>,
     pub watched: Mutex<HashMap<Instance, Name>>,
+    pub networks: Mutex<HashMap<Instance, Arc<Network>>>,
     /// How many commands and sandboxes need the gateway.
     users: Sender<usize>,
 }
@@ -77,6 +79,7 @@ fn run(home: Home) -> miette::Result<()> {
         twins: host::Twins::default(),
         answers: Sender::new(()),
         watched: Mutex::default(),
+        networks: Mutex::default(),
         users: Sender::new(0),
         home,
     });
@@ -151,6 +154,13 @@ impl Gateway {
             }
             Request::Answer { sandbox, id, answer } => {
                 approvals::answer(&self, &sandbox, id, answer).map(|()| Reply::Done)
+            }
+            Request::Reconsider => {
+                lock(&self.networks).values().for_each(|network| network.reconsider());
+                Ok(Reply::Done)
+            }
+            Request::Admit { sandbox, host } => {
+                overseer::admit(&self, &sandbox, host).await.map(|()| Reply::Done)
             }
             Request::Summary { sandbox_id, after } => {
                 self.log.summary(&sandbox_id, after).map(Reply::Summary).map_err(|e| e.to_string())

@@ -15,9 +15,10 @@ use super::pairing::Pairing;
 use super::protocol::Notice;
 use super::server::Gateway;
 use super::silence::{self, Silence};
-use super::{hooks, lock};
+use super::tidings::Tidings;
+use super::{hooks, lock, overseer};
 use crate::audit::{AuditError, Event, Kind};
-use crate::egress::{Dialer, proxy};
+use crate::egress::{Network, proxy};
 use crate::policy::Response;
 use crate::sandbox::door::{self, Door, Instance};
 use crate::sandbox::drivers::Manner;
@@ -36,6 +37,8 @@ pub struct Watched {
     pub record: Record,
     pub pairing: Mutex<Pairing>,
     pub silence: Mutex<Silence>,
+    pub network: Arc<Network>,
+    pub tidings: Mutex<Tidings>,
     /// One permit for each byte of hook payload that may be in memory.
     pub payload_budget: Semaphore,
     pub han_turns: Semaphore,
@@ -47,6 +50,7 @@ struct Claim(Arc<Gateway>, Instance);
 impl Drop for Claim {
     fn drop(&mut self) {
         lock(&self.0.watched).remove(&self.1);
+        lock(&self.0.networks).remove(&self.1);
     }
 }
 
@@ -66,6 +70,8 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
     let sandbox = Arc::new(Watched {
         gateway: gateway.clone(),
         folder: folder.clone(),
+        network: overseer::network_of(gateway, &folder, &record),
+        tidings: Mutex::default(),
         record,
         pairing: Mutex::default(),
         silence: Mutex::default(),
@@ -73,6 +79,7 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
         han_turns: Semaphore::new(super::han::TURNS),
     });
     let services = sandbox.start_services(sockets).map_err(silent)?;
+    lock(&gateway.networks).insert(instance, sandbox.network.clone());
     let in_use = gateway.in_use();
     tokio::spawn(async move {
         let _ = stream.read_u8().await;
@@ -136,21 +143,14 @@ impl Watched {
         let mut services = JoinSet::new();
         services.spawn(self.clone().serve_hooks(UnixListener::from_std(next()?.into())?));
 
-        let sandbox = self.clone();
-        let record = Box::new(move |event: &Event| sandbox.record(event));
-        let dialer = Arc::new(Dialer {
-            allow_list: self.record.allow_list(),
-            record,
-            model_hosts: self.record.resolved.model_hosts.clone(),
-            model_meter: Arc::default(),
-        });
-        services.spawn(silence::listen(self.clone(), dialer.model_meter.clone()));
-        let for_proxy = dialer.clone();
+        services.spawn(self.network.clone().tend());
+        services.spawn(silence::listen(self.clone(), self.network.model_meter.clone()));
+        let for_proxy = self.network.clone();
         let proxy = move |stream| proxy::serve(for_proxy.clone(), stream);
         services.spawn(serve_port(TcpListener::from_std(next()?.into())?, proxy));
         for &port in &self.record.options.host_ports {
-            let dialer = dialer.clone();
-            let forward = move |stream| proxy::serve_host_port(dialer.clone(), stream, port);
+            let network = self.network.clone();
+            let forward = move |stream| proxy::serve_host_port(network.clone(), stream, port);
             services.spawn(serve_port(TcpListener::from_std(next()?.into())?, forward));
         }
         Ok(services)

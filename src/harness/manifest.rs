@@ -15,6 +15,7 @@ pub use self::fields::{Address, Architecture, Format, GlibcVersion, ImagePath, N
 pub use self::pin::{Pin, PinnedArchive};
 pub use self::source::{Archive, Archives, Origin, PinnedFile, Source, Unpack};
 use crate::egress::Allowed;
+use crate::egress::credentials::DeviceLogin;
 use crate::home::Home;
 use crate::text::closest;
 use crate::yaml::{self, YamlError};
@@ -54,6 +55,8 @@ pub struct Manifest {
     /// Text files of the image, by their path in it.
     pub files: BTreeMap<String, String>,
     pub service_hosts: Vec<Allowed>,
+    pub key: Option<Key>,
+    pub device_login: Option<DeviceLogin>,
     pub model: Model,
     pub launch: Launch,
     pub check: Option<HookCheck>,
@@ -62,6 +65,16 @@ pub struct Manifest {
     /// The oldest C library that the harness runs on.
     pub glibc: BTreeMap<Architecture, GlibcVersion>,
     pub releases: Option<Releases>,
+}
+
+/// The harness's API key, which a sandbox gets as a stand-in.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Key {
+    pub variable: String,
+    /// Without any, the service hosts. An address in [`Model::url_variable`] takes their place.
+    #[serde(default)]
+    pub hosts: Vec<Allowed>,
 }
 
 /// Where the agent's model is. Traffic there without hooks means that the agent runs unguarded.
@@ -75,10 +88,8 @@ pub struct Model {
 
 impl Model {
     pub fn hosts_with(&self, env: &BTreeMap<String, String>) -> Vec<Allowed> {
-        let chosen = || {
-            let url = url::Url::parse(env.get(self.url_variable.as_ref()?)?).ok()?;
-            format!("{}:{}", url.host()?, url.port_or_known_default()?).parse().ok()
-        };
+        let chosen =
+            || Allowed::of_url(&url::Url::parse(env.get(self.url_variable.as_ref()?)?).ok()?);
         self.hosts.iter().cloned().chain(chosen()).collect()
     }
 }
@@ -116,6 +127,8 @@ struct Document {
     sources: Option<BTreeMap<String, Option<Source>>>,
     files: Option<BTreeMap<ImagePath, Option<String>>>,
     service_hosts: Option<Vec<Allowed>>,
+    key: Option<Key>,
+    device_login: Option<DeviceLogin>,
     model: Option<Model>,
     launch: Option<Launch>,
     check: Option<HookCheck>,
@@ -168,6 +181,8 @@ impl Manifest {
         replace(&mut self.glibc, document.glibc);
         replace(&mut self.releases, document.releases.map(Some));
         replace(&mut self.service_hosts, document.service_hosts);
+        replace(&mut self.key, document.key.map(Some));
+        replace(&mut self.device_login, document.device_login.map(Some));
         replace(&mut self.model, document.model);
         replace(&mut self.launch, document.launch);
         replace(&mut self.check, document.check.map(Some));

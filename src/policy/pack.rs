@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_saphyr::Spanned;
 
-use super::{Fault, RuleSet, RuleSpec, Source, files};
+use super::{Fault, NetworkSettings, RuleSet, RuleSpec, Source, files};
 use crate::home::Home;
 use crate::text::closest;
 use crate::yaml;
@@ -40,6 +40,7 @@ pub struct Pack {
     pub on_tamper: Response,
     /// For model traffic with no hooks.
     pub on_silence: Response,
+    pub network: NetworkSettings,
     #[serde(serialize_with = "serialize_sets")]
     pub rule_sets: Vec<Arc<RuleSet>>,
 }
@@ -55,6 +56,8 @@ struct PackFile {
     works_on_copy: Option<bool>,
     on_tamper: Option<Response>,
     on_silence: Option<Response>,
+    #[serde(deserialize_with = "yaml::or_empty")]
+    network: super::network::Stated,
     #[serde(deserialize_with = "yaml::or_empty")]
     rules: Vec<Spanned<RuleSpec>>,
 }
@@ -115,6 +118,7 @@ impl Pack {
             pack.works_on_copy = written.works_on_copy.unwrap_or(pack.works_on_copy);
             pack.on_tamper = written.on_tamper.unwrap_or(pack.on_tamper);
             pack.on_silence = written.on_silence.unwrap_or(pack.on_silence);
+            pack.network.apply(written.network);
             if !written.rules.is_empty() {
                 pack.rule_sets.push(Arc::new(files::compile(source, &file, written.rules)?));
             }
@@ -131,19 +135,22 @@ impl Pack {
             works_on_copy: true,
             on_tamper: Response::Stop,
             on_silence: Response::Stop,
+            network: NetworkSettings::TIGHTEST,
             rule_sets: Vec::new(),
         }
     }
 
     /// Makes this pack at least as tight as `minimum`, and says whether a setting changed.
     pub(super) fn raise_to(&mut self, minimum: Self) -> bool {
-        let settings =
-            |it: &Self| (it.keeps_prompts, it.works_on_copy, it.on_tamper, it.on_silence);
+        let settings = |it: &Self| {
+            (it.keeps_prompts, it.works_on_copy, it.on_tamper, it.on_silence, it.network)
+        };
         let before = settings(self);
         self.keeps_prompts |= minimum.keeps_prompts;
         self.works_on_copy |= minimum.works_on_copy;
         self.on_tamper = self.on_tamper.max(minimum.on_tamper);
         self.on_silence = self.on_silence.max(minimum.on_silence);
+        self.network.raise_to(minimum.network);
         self.rule_sets.extend(minimum.rule_sets);
         let is_raised = settings(self) != before;
         if is_raised && built_in(&self.name).is_some() {

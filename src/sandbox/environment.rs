@@ -34,6 +34,7 @@ pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
     ];
     env.extend(fixed.map(|(name, value)| (name.into(), value)));
     env.extend(record.settings().proxy_env());
+    env.extend(record.resolved.network.env.clone());
     env.extend(record.options.env.clone());
     env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()
 }

@@ -10,7 +10,9 @@ use super::drivers::{Manner, Room};
 use super::folder::Lock;
 use super::record::Resolved;
 use super::toolchains::Toolchains;
-use super::{Folder, Name, Options, Record, SandboxError, context_folders, hook_check, project};
+use super::{
+    Folder, Name, Options, Record, SandboxError, context_folders, hook_check, network, project,
+};
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
 use crate::home::Home;
@@ -52,7 +54,7 @@ impl Context<'_> {
             safe: options.safe || policy.pack.keeps_prompts,
             pack: policy.pack.name.clone(),
             service_hosts: manifest.service_hosts.clone(),
-            model_hosts: manifest.model.hosts_with(&options.env),
+            admits: policy.pack.network.admits,
             toolchains: Toolchains::discover(*self, project, &image.base)?,
             ..Resolved::new(&image, policy.selection)
         };
@@ -66,6 +68,7 @@ impl Context<'_> {
         record: &Record,
         image: &Image,
     ) -> miette::Result<Door> {
+        network::hand_over(folder, record).map_err(SandboxError::from)?;
         record.options.driver.start(&Room { home: self.home, folder, record, image })
     }
 
@@ -81,7 +84,8 @@ impl Context<'_> {
         let manifest = Manifest::load(self.home, &stored.harness)?;
         let (resolved, image) =
             self.resolve(&manifest, &stored.options, &stored.project, folder)?;
-        let record = Record { resolved, ..stored.clone() };
+        let mut record = Record { resolved, ..stored.clone() };
+        network::settle(&mut record, &manifest, Some(folder))?;
         if record != stored {
             folder.write(&lock, &record)?;
         }

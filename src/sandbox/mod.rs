@@ -12,6 +12,7 @@ pub mod lifecycle;
 pub mod limits;
 pub mod logs;
 pub mod name;
+pub mod network;
 pub mod project;
 pub mod record;
 pub mod run;

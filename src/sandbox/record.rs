@@ -11,9 +11,11 @@ use super::Name;
 use super::drivers::Driver;
 use super::limits::{Cpu, Memory};
 use super::toolchains::Toolchains;
-use crate::egress::{AllowList, Allowed};
+use crate::egress::credentials::Recipient;
+use crate::egress::{Access, AllowList, Allowed};
 use crate::image::{Base, Image};
-use crate::policy::Selection;
+use crate::indexes::Index;
+use crate::policy::{Admits, Selection};
 
 pub const FORMAT: u32 = 1;
 
@@ -49,6 +51,9 @@ pub struct Options {
     pub memory: Option<Memory>,
     /// Whose Han plugins run in the sandbox.
     pub han: Option<crate::han::User>,
+    /// The hosts that get each of these variables' real value.
+    pub credentials: BTreeMap<String, Vec<Recipient>>,
+    pub login_inside: bool,
 }
 
 /// What the options came to at the last start, given the manifest and policy of that moment.
@@ -61,6 +66,9 @@ pub struct Resolved {
     pub safe: bool,
     pub service_hosts: Vec<Allowed>,
     pub model_hosts: Vec<Allowed>,
+    pub admits: Admits,
+    pub mirrors: Vec<Index>,
+    pub network: Access,
     pub policy: Selection,
     pub toolchains: Toolchains,
 }
@@ -76,6 +84,9 @@ impl Resolved {
             safe: false,
             service_hosts: Vec::new(),
             model_hosts: Vec::new(),
+            admits: Admits::Service,
+            mirrors: Vec::new(),
+            network: Access::default(),
             policy,
             toolchains: Toolchains::default(),
         }
@@ -107,6 +118,7 @@ impl Record {
         AllowList {
             service_hosts: self.resolved.service_hosts.clone(),
             allow: self.options.allow.clone(),
+            credential_hosts: self.resolved.network.credentials.hosts().cloned().collect(),
             host_ports: self.options.host_ports.clone(),
         }
     }
@@ -121,6 +133,7 @@ impl Record {
             path: self.resolved.toolchains.search_path(),
             safe: self.resolved.safe,
             local_names,
+            login_outside: self.resolved.network.login.is_some(),
         }
     }
 }

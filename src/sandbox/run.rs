@@ -9,7 +9,9 @@ use launchers::wire::{Request, Run};
 use super::door::{self, Door};
 use super::lifecycle::{self, Context};
 use super::session::{self, Console, Ending};
-use super::{Folder, Name, Options, Record, SandboxError, context_folders, environment, project};
+use super::{
+    Folder, Name, Options, Record, SandboxError, context_folders, environment, network, project,
+};
 use crate::audit::Summary;
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
@@ -63,6 +65,7 @@ impl Context<'_> {
         let mut record =
             Record::new(folder.name.clone(), &manifest.name, project, request.options, resolved);
         record.temporary = request.temporary;
+        network::settle(&mut record, &manifest, None)?;
         let lock = if resumed {
             let lock = folder.lock()?;
             let stored = ensure_resumable(&folder, &record.harness, &record.project)?;

@@ -53,7 +53,12 @@ fn launch(args: Vec<OsString>) -> Result<std::convert::Infallible, LaunchError> 
     }
     home::prepare(HOME.as_ref(), &launch.home)
         .map_err(|(path, cause)| LaunchError::Home { path, cause })?;
-    if is_login {
+    if is_login && settings.login_outside {
+        report(
+            "A Builder ID or Identity Center login is kept outside the sandbox. Any other is kept \
+             in its home, where the agent can read it.",
+        );
+    } else if is_login {
         report("This login is kept in the sandbox's home, where the agent can read it.");
     }
 

@@ -132,6 +132,7 @@ fn describe(Listed { folder, state, record }: &Listed) -> Value {
         "memory": record.options.memory.map(|memory| memory.to_string()),
         "toolchains": record.resolved.toolchains.shared,
         "cache": record.resolved.toolchains.cache,
+        "credentials": record.resolved.network.credentials.iter().map(|it| &it.label).collect::<Vec<_>>(),
         // The values may be secrets.
         "env": record.options.env.keys().collect::<Vec<_>>(),
     })

@@ -3,7 +3,9 @@
 mod activity;
 mod approvals;
 mod inspect;
+mod network;
 mod session;
+mod setup;
 
 use std::process::ExitCode;
 
@@ -63,6 +65,15 @@ pub enum Command {
     /// Refuse a call
     #[command(after_help = "Example:\n  defenseclaw sandbox reject app-k3x9 4")]
     Reject(approvals::Question),
+    /// Let sandboxes reach a host, at once
+    #[command(after_help = "Example:\n  defenseclaw sandbox unblock git.example.com")]
+    Unblock(network::Unblock),
+    /// Show the hosts that a sandbox has reached, and the bytes each way
+    #[command(after_help = "Example:\n  defenseclaw sandbox destinations app-k3x9")]
+    Destinations(network::Destinations),
+    /// Settle once which hosts sandboxes may reach
+    #[command(after_help = "Example:\n  defenseclaw sandbox setup --allow git.example.com")]
+    Setup(setup::Setup),
     /// Check that this machine can run sandboxes
     #[command(after_help = "Example:\n  defenseclaw sandbox doctor")]
     Doctor(Format),
@@ -105,6 +116,9 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         Command::Delete(args) => {
             args.names.iter().try_for_each(|name| lifecycle::delete(home, name))
         }
+        Command::Unblock(args) => network::unblock(home, args),
+        Command::Destinations(args) => network::destinations(home, args),
+        Command::Setup(args) => setup::run(context, args),
         Command::Activity(args) => activity::show(home, args),
         Command::Approvals(args) => approvals::list(home, args),
         Command::Approve { question, always: true } => question.answer(home, Answer::Always),

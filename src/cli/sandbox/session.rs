@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use launchers::layout::PROXY_PORT;
-use launchers::wire::handover::MAX_HOST_PORTS;
 
 use crate::audit::Summary;
 use crate::cli::output::{self, note};
@@ -73,6 +72,8 @@ pub struct Run {
     han: bool,
     #[command(flatten)]
     task: TaskArgs,
+    #[command(flatten)]
+    network: super::network::Flags,
 }
 
 #[derive(clap::Args)]
@@ -117,13 +118,7 @@ impl From<TaskArgs> for Task {
     }
 }
 
-pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
-    args.host_port.sort_unstable();
-    args.host_port.dedup();
-    miette::ensure!(
-        args.host_port.len() <= MAX_HOST_PORTS,
-        "the limit is {MAX_HOST_PORTS} host ports"
-    );
+pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
     let ready = context.run(RunRequest {
         harness: args.harness,
         project: ".".into(),
@@ -131,7 +126,7 @@ pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
         new: args.new,
         temporary: args.rm,
         detached: args.detach,
-        options: Options {
+        options: args.network.add_to(Options {
             driver: args.driver,
             base: args.base,
             pack: args.pack,
@@ -143,7 +138,8 @@ pub fn run(context: Context, mut args: Run) -> miette::Result<ExitCode> {
             cpu: args.cpu,
             memory: args.memory,
             han: args.han.then(crate::han::User::from_env).transpose()?,
-        },
+            ..Options::default()
+        }),
         task: args.task.into(),
     })?;
     // A script that runs one command and keeps nothing has no use for a banner.
@@ -208,9 +204,7 @@ fn summarise(name: &Name, summary: &Summary) {
         summary.blocked_calls,
         count(summary.hosts, "host"),
     ));
-    for destination in &summary.refused {
-        note(format_args!("  refused {destination}. To admit it, run with --allow {destination}"));
-    }
+    summary.refused.iter().for_each(|reason| note(format_args!("  {reason}")));
     summary.alerts.iter().for_each(|alert| note(format_args!("  alert: {alert}")));
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use launchers::layout::{HOME, SETTINGS_FILE, USER, USER_ID};
 
 use super::Room;
+use crate::sandbox::network;
 
 /// Each file's path inside the sandbox, and its contents.
 pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
@@ -25,5 +26,6 @@ pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
         (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
     ];
     let files = files.into_iter().map(|(path, contents)| (path.into(), contents));
-    Ok(files.chain(room.record.resolved.toolchains.files.clone()).collect())
+    let files = files.chain(room.record.resolved.toolchains.files.clone());
+    Ok(files.chain(network::roots_file(room.home, room.record)?).collect())
 }

@@ -1,0 +1,104 @@
+//! The network's flags, `unblock` and `destinations`.
+
+use std::collections::BTreeMap;
+
+use indicatif::HumanBytes;
+use miette::IntoDiagnostic;
+
+use crate::cli::output::{self, Format, note};
+use crate::egress::credentials::Recipient;
+use crate::egress::{self, Allowed, traffic};
+use crate::gateway::client as gateway;
+use crate::home::Home;
+use crate::policy::{Admits, Effect, Engine, Selection};
+use crate::sandbox::{Folder, Name, Options, network};
+
+#[derive(clap::Args)]
+pub struct Flags {
+    /// Put a stand-in for your variable NAME inside, and send the real value to HOST alone
+    #[arg(long, value_name = "NAME=HOST[:PORT]", value_parser = credential)]
+    credential: Vec<(String, Vec<Recipient>)>,
+    /// Keep the harness's login in the sandbox, where the agent can read it
+    #[arg(long)]
+    login_inside: bool,
+}
+
+impl Flags {
+    pub fn add_to(self, options: Options) -> Options {
+        let mut credentials = BTreeMap::<_, Vec<_>>::new();
+        for (name, hosts) in self.credential {
+            credentials.entry(name).or_default().extend(hosts);
+        }
+        Options { credentials, login_inside: self.login_inside, ..options }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Unblock {
+    /// HOST, *.DOMAIN or HOST:PORT. With a port, it may be a private one
+    host: Allowed,
+    /// For this running sandbox alone, until it stops
+    #[arg(long, value_name = "NAME")]
+    sandbox: Option<Name>,
+    /// For every sandbox, from now on. This is the default
+    #[arg(long, conflicts_with = "sandbox")]
+    always: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Destinations {
+    name: Name,
+    #[command(flatten)]
+    format: Format,
+}
+
+pub fn unblock(home: &Home, Unblock { host, sandbox, .. }: Unblock) -> miette::Result<()> {
+    let selection = match &sandbox {
+        Some(name) => Folder::of(home, name).read()?.resolved.policy,
+        None => {
+            network::decide(home, &host, Effect::Allow)?;
+            gateway::reconsider(home)?;
+            Selection::preview(home, None, &std::env::current_dir().into_diagnostic()?)?.selection
+        }
+    };
+    let policy = Engine::new(home).policy(&selection);
+    let restriction = egress::restriction(&policy, &host.example());
+    if let Some(verdict) = restriction.filter(|verdict| verdict.effect == Effect::Deny) {
+        miette::bail!("{host} is still refused. {}", verdict.explanation());
+    }
+    match sandbox {
+        Some(name) => {
+            gateway::admit(home, &name, &host)?;
+            note(format_args!("{name} can reach {host} until it stops."));
+        }
+        None if policy.pack.network.admits == Admits::Service => note(format_args!(
+            "Sandboxes can reach {host}, but not under the {} pack: for those, add --sandbox NAME.",
+            policy.pack.name
+        )),
+        None => note(format_args!("Sandboxes can reach {host}.")),
+    }
+    Ok(())
+}
+
+pub fn destinations(home: &Home, args: Destinations) -> miette::Result<()> {
+    let folder = Folder::of(home, &args.name);
+    folder.read()?;
+    gateway::reconsider(home)?;
+    let all = traffic::read(folder.path()).into_diagnostic()?;
+    if args.format.json {
+        return output::json(&all);
+    }
+    let rows = all.into_iter().map(|(name, totals)| {
+        let [sent, received] = [totals.sent, totals.received].map(|n| HumanBytes(n).to_string());
+        [name, totals.connections.to_string(), sent, received]
+    });
+    output::table(["DESTINATION", "CONNECTIONS", "SENT", "RECEIVED"], rows)
+}
+
+fn credential(text: &str) -> Result<(String, Vec<Recipient>), String> {
+    let (name, hosts) = text.split_once('=').ok_or("give a variable's name, `=`, and a host")?;
+    if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return Err("a variable's name has letters, digits and `_`".into());
+    }
+    Ok((name.into(), hosts.split(',').map(str::parse).collect::<Result<_, _>>()?))
+}
