@@ -50,11 +50,11 @@ pub struct Surface {
 
 pub fn run(command: Command) -> miette::Result<ExitCode> {
     match command {
-        Command::AgentSpawn(surface) => return hook(Event::AgentSpawn, surface),
-        Command::UserPromptSubmit(surface) => return hook(Event::UserPromptSubmit, surface),
-        Command::PreToolUse(surface) => return hook(Event::PreToolUse, surface),
-        Command::PostToolUse(surface) => return hook(Event::PostToolUse, surface),
-        Command::Stop(surface) => return hook(Event::Stop, surface),
+        Command::AgentSpawn(surface) => hook(Event::AgentSpawn, surface),
+        Command::UserPromptSubmit(surface) => hook(Event::UserPromptSubmit, surface),
+        Command::PreToolUse(surface) => hook(Event::PreToolUse, surface),
+        Command::PostToolUse(surface) => hook(Event::PostToolUse, surface),
+        Command::Stop(surface) => hook(Event::Stop, surface),
         Command::Mcp => serve()?,
         Command::List(format) => return list(&Project::current()?, format),
         Command::Trust { yes } => ask_for_trust(&Project::current()?, yes)?,
@@ -63,7 +63,19 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn hook(event: Event, surface: Surface) -> miette::Result<ExitCode> {
+/// Answers an event as `setup han` spells it, without the time that building the parser takes.
+pub fn hook_if_asked() {
+    let words: Vec<_> = std::env::args_os().skip(1).collect();
+    if let [command, event, flags @ ..] = &words[..]
+        && command == "han"
+        && let Some(event) = event.to_str().and_then(|name| name.parse().ok())
+        && flags.iter().all(|flag| flag == "--from-agent")
+    {
+        hook(event, Surface { from_agent: !flags.is_empty() });
+    }
+}
+
+fn hook(event: Event, surface: Surface) -> ! {
     let mut payload = Vec::new();
     let answer = match io::stdin().take(MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload) {
         Ok(_) => host::answer(event, surface.from_agent, &payload),
@@ -72,7 +84,7 @@ fn hook(event: Event, surface: Surface) -> miette::Result<ExitCode> {
     // The status must arrive even if the agent has closed these.
     let _ = io::stdout().write_all(answer.stdout.as_bytes()).and_then(|()| io::stdout().flush());
     let _ = io::stderr().write_all(answer.stderr.as_bytes());
-    Ok(answer.status.into())
+    std::process::exit(answer.status.into())
 }
 
 pub fn install(home: &Home) -> miette::Result<ExitCode> {
@@ -131,7 +143,7 @@ fn list(project: &Project, format: Format) -> miette::Result<ExitCode> {
 fn ask_for_trust(project: &Project, yes: bool) -> miette::Result<()> {
     let offers = trust::offers(project);
     if offers.is_empty() {
-        note(format_args!("{} has no plugin or command of its own.", project.root.display()));
+        note(format_args!("{} has nothing that needs trust.", project.root.display()));
         return Ok(());
     }
     note("These would run as you, outside any sandbox:");

@@ -51,6 +51,7 @@ enum Command {
 
 pub fn main() -> ExitCode {
     connector::hook_if_asked();
+    han::hook_if_asked();
     let result = match Cli::parse().command {
         Command::Sandbox(command) => sandbox::run(command),
         Command::Setup(command) => connector::setup(command),

@@ -6,7 +6,16 @@ use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumIter,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::EnumString,
 )]
 #[strum(serialize_all = "kebab-case")]
 pub enum Event {

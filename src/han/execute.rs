@@ -35,7 +35,9 @@ pub fn all(round: &Round, event: Event, mut hooks: Vec<Vec<Task>>) -> Results {
         let results = perform(round, task, &input, &preparations);
         (results.findings.is_empty(), results)
     });
-    done.into_iter().fold(Results::default(), |mut all, results| {
+    done.into_iter().fold(Results::default(), |mut all, mut results| {
+        // A hook's folders share its `before_all`.
+        results.findings.retain(|finding| !all.findings.contains(finding));
         all.findings.extend(results.findings);
         all.context.extend(results.context);
         all

@@ -93,7 +93,12 @@ fn variable(text: &str) -> Option<(&str, usize)> {
     let name = inner.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').next()?;
     match inner.len() < text.len() {
         _ if name.is_empty() => None,
-        true => inner[name.len()..].starts_with('}').then_some((name, name.len() + 3)),
+        true => {
+            // Ours are always set, so a default is never used.
+            let (default, _) = inner[name.len()..].split_once('}')?;
+            let is_whole = default.is_empty() || ["-.", ":-", ":-."].contains(&default);
+            is_whole.then_some((name, name.len() + default.len() + 3))
+        }
         false => Some((name, name.len() + 1)),
     }
 }
@@ -125,9 +130,10 @@ mod tests {
     use super::*;
 
     /// Each prints every argument that the tool would get, and a NUL after it.
-    const COMMANDS: [&str; 10] = [
+    const COMMANDS: [&str; 11] = [
         r"printf '%s\0' ${HAN_FILES}",
         r"printf '%s\0' $HAN_FILES",
+        r"printf '%s\0' ${HAN_FILES:-.}",
         r#"printf '%s\0' "${HAN_FILES}""#,
         "# it's a comment\nfor f in ${HAN_FILES}; do\n  case \"$f\" in *) printf '%s\\0' \"$f\";; esac\ndone",
         r#"true "it's" '"'; printf '%s\0' ${HAN_FILES}"#,

@@ -54,6 +54,10 @@ impl Tool {
         Self { names, paths: paths.iter().map(Into::into).collect(), changes_files }
     }
 
+    pub fn named(name: &str) -> Self {
+        Self { names: vec![name.into()], ..Self::default() }
+    }
+
     pub fn name(&self) -> &str {
         self.names.first().map_or("", String::as_str)
     }

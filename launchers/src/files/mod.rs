@@ -1,6 +1,7 @@
 //! Looks at files for whoever plans Han's validators: directly on the host, and through
 //! [`service`] in a sandbox, whose files the host never opens.
 
+#[cfg(unix)]
 pub mod service;
 
 use std::fs::{self, File, Metadata};
@@ -39,9 +40,31 @@ pub struct Entry {
 }
 
 impl Stamp {
+    fn of(length: u64, seconds: i64, nanoseconds: i64) -> Self {
+        Self { length, changed: seconds.saturating_mul(1_000_000_000).saturating_add(nanoseconds) }
+    }
+
     pub fn at(path: &Path) -> Option<Self> {
         fs::metadata(path).ok().map(|metadata| describe(&metadata).0)
     }
+}
+
+/// Takes the stamps of many files below `base`, without going down to it for each.
+#[cfg(unix)]
+pub fn stamper(base: &Path) -> impl Fn(&Path) -> Option<Stamp> {
+    use rustix::fs::{AtFlags, Mode, OFlags, open, statat};
+
+    let folder = open(base, OFlags::DIRECTORY | OFlags::CLOEXEC, Mode::empty());
+    move |path| {
+        let Ok(folder) = &folder else { return Stamp::at(&base.join(path)) };
+        let status = statat(folder, path, AtFlags::empty()).ok()?;
+        Some(Stamp::of(status.st_size as _, status.st_ctime as _, status.st_ctime_nsec as _))
+    }
+}
+
+#[cfg(not(unix))]
+pub fn stamper(base: &Path) -> impl Fn(&Path) -> Option<Stamp> {
+    move |path| Stamp::at(&base.join(path))
 }
 
 /// The stamp, and whether the file is executable. Unlike the time of modification, the time of the
@@ -50,15 +73,15 @@ impl Stamp {
 fn describe(metadata: &Metadata) -> (Stamp, bool) {
     use std::os::unix::fs::MetadataExt;
 
-    let changed =
-        metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec());
-    (Stamp { length: metadata.len(), changed }, metadata.mode() & 0o111 != 0)
+    let stamp = Stamp::of(metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+    (stamp, metadata.mode() & 0o111 != 0)
 }
 
 #[cfg(not(unix))]
 fn describe(metadata: &Metadata) -> (Stamp, bool) {
     let age = metadata.modified().ok().and_then(|at| at.duration_since(std::time::UNIX_EPOCH).ok());
-    (Stamp { length: metadata.len(), changed: age.map_or(0, |age| age.as_nanos() as i64) }, true)
+    let age = age.unwrap_or_default();
+    (Stamp::of(metadata.len(), age.as_secs() as i64, age.subsec_nanos().into()), true)
 }
 
 /// Sorted by name, without devices, pipes and names that are not UTF-8. Empty if there is no folder.

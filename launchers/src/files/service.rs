@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 
+use super::{hash, list, read, resolve};
 use crate::wire::frame;
 
 pub const ROLE: &str = "files";
@@ -30,7 +32,6 @@ pub enum Query {
 pub type ReadAnswer = Result<Option<ByteBuf>, String>;
 
 /// Serves until standard input ends, and then removes `scratch`.
-#[cfg(unix)]
 pub fn main(scratch: &Path) -> ExitCode {
     let mut output = io::stdout().lock();
     while let Ok(query) = frame::read(io::stdin().lock()) {
@@ -43,12 +44,7 @@ pub fn main(scratch: &Path) -> ExitCode {
     crate::tree::remove(scratch).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
 }
 
-#[cfg(unix)]
 fn answer(query: Query, scratch: &Path) -> io::Result<Vec<u8>> {
-    use std::os::unix::fs::OpenOptionsExt;
-
-    use super::{hash, list, read, resolve};
-
     match query {
         Query::List(folders) => frame::encode(&Vec::from_iter(folders.iter().map(|it| list(it)))),
         Query::Hash(files) => frame::encode(&Vec::from_iter(files.iter().map(|it| hash(it)))),

@@ -15,7 +15,7 @@ use tokio::net::UnixStream;
 use tokio::task::spawn_blocking;
 
 use self::guest::Guest;
-use super::protocol;
+use super::protocol::{self, Notice};
 use super::watch::Watched;
 use crate::audit::{self, Kind};
 use crate::han::catalog::{Catalog, Sources};
@@ -25,6 +25,7 @@ use crate::sandbox::door::{self, Instance};
 
 /// How many of one sandbox's events are worked on at once.
 pub const TURNS: usize = 8;
+const MAX_NOTICES: usize = 10;
 const CATALOG: &str = "catalog";
 
 pub fn is_mcp(call: &[u8]) -> bool {
@@ -126,5 +127,11 @@ fn catalog(guest: &Guest, user: &User, store: &Store, arrived: Instant) -> io::R
     }
     guest.ensure_unbroken()?;
     store.save(CATALOG, &(start, &catalog))?;
+    let idle =
+        catalog.plugins.is_empty().then(|| "no plugin is enabled, so nothing is validated".into());
+    let Watched { gateway, record, .. } = &*guest.sandbox;
+    for problem in catalog.complaints().into_iter().take(MAX_NOTICES).chain(idle) {
+        gateway.audience.tell(&record.name, &Notice::Alert(format!("Han: {problem}.")));
+    }
     Ok(catalog)
 }

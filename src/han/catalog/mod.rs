@@ -1,8 +1,11 @@
 //! Finds the plugins that are enabled for a project, and reads their hooks.
 
+mod dependencies;
+mod hook;
 mod marketplace;
 mod overrides;
 mod plugin;
+mod selection;
 mod settings;
 
 use std::collections::BTreeMap;
@@ -12,11 +15,11 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+pub use self::hook::Hook;
 pub use self::overrides::{Override, Overrides};
-pub use self::plugin::{Hook, Plugin};
-use self::settings::Settings;
+pub use self::plugin::Plugin;
 use super::site::Files;
-use super::trust::{self, Offer, Trust};
+use super::trust::{Offer, Trust};
 use super::{User, walk};
 use crate::yaml;
 
@@ -120,89 +123,6 @@ impl Catalog {
     /// Everything that keeps something from running.
     pub fn complaints(&self) -> Vec<String> {
         self.problems.iter().cloned().chain(self.untrusted.iter().map(Offer::complaint)).collect()
-    }
-
-    fn read_plugins(&mut self, sources: &Sources) {
-        let settings = Settings::read(sources, &mut self.problems);
-        if settings.plugins.iter().all(|choice| !choice.is_enabled) {
-            return;
-        }
-        let marketplaces = marketplace::all(sources, &settings, &mut self.problems);
-        let mut wanted = Vec::new();
-        // From the last word on, because one plugin goes by several names.
-        let mut decided: Vec<PathBuf> = Vec::new();
-        for choice in settings.plugins.iter().rev() {
-            let found = marketplace::find(&marketplaces, choice);
-            let is_decided = found.iter().any(|listing| decided.contains(&listing.root));
-            decided.extend(found.iter().map(|listing| listing.root.clone()));
-            if choice.is_enabled && !is_decided {
-                wanted.push((choice, found));
-            }
-        }
-        for (choice, found) in wanted.into_iter().rev() {
-            // The other marketplaces' plugins are Claude Code's business, unless they are for Han.
-            if found.is_empty() && choice.is_hans() {
-                let cause = "no marketplace on this machine has it";
-                self.problems.push(format!("the plugin {} is enabled, but {cause}", choice.name));
-            }
-            for listing in found {
-                let (name, files) = (listing.names[0].clone(), sources.of(listing.origin));
-                let loaded = Plugin::read(files, listing, !choice.is_hans())
-                    .and_then(|plugin| self.admit(files, plugin));
-                match loaded {
-                    Ok(true) => break,
-                    Ok(false) => {}
-                    Err(cause) => {
-                        self.problems.push(format!("the plugin {name} is broken: {cause}"))
-                    }
-                }
-            }
-        }
-        self.plugins.sort_by(|left, right| left.name().cmp(right.name()));
-    }
-
-    /// False if a later marketplace's plugin of that name should take its place.
-    fn admit(&mut self, files: &dyn Files, plugin: Option<Plugin>) -> Result<bool, String> {
-        let Some(plugin) = plugin else { return Ok(false) };
-        if plugin.origin == Origin::Project && !matches!(self.trust, Trust::Everything) {
-            let digest = trust::digest_of_plugin(files, &plugin.root).map_err(|e| e.to_string())?;
-            if !self.trust.covers(&digest) {
-                let what = format!("the plugin {} in {}", plugin.name(), plugin.root.display());
-                let commands =
-                    plugin.hooks.iter().flat_map(|it| it.dir_test.iter().chain([&it.command]));
-                self.untrusted.push(Offer { what, commands: commands.cloned().collect(), digest });
-                return Ok(false);
-            }
-        }
-        self.plugins.push(plugin);
-        Ok(true)
-    }
-
-    /// Removes each hook that needs one which is missing, or which needs it in turn.
-    fn drop_unmet_dependencies(&mut self) {
-        let hooks: Vec<_> = self.hooks().collect();
-        let mut can_run: Vec<_> =
-            hooks.iter().map(|(_, hook)| hook.depends_on.is_empty()).collect();
-        let position = |need: &plugin::Dependency| hooks.iter().position(|(p, h)| need.is(p, h));
-        while let Some(next) = (0..hooks.len()).find(|&index| {
-            let is_met = |need| position(need).map_or(need.optional, |other| can_run[other]);
-            !can_run[index] && hooks[index].1.depends_on.iter().all(is_met)
-        }) {
-            can_run[next] = true;
-        }
-        let mut problems = Vec::new();
-        for ((plugin, hook), _) in hooks.iter().zip(&can_run).filter(|(_, can_run)| !**can_run) {
-            let missing = hook.depends_on.iter().find(|it| !it.optional && position(it).is_none());
-            let cause = missing.map_or("a hook that depends on it or cannot run".into(), |need| {
-                format!("{}/{}, which is not enabled", need.plugin, need.hook)
-            });
-            problems.push(format!("the hook {}/{} depends on {cause}", plugin.name(), hook.name));
-        }
-        self.problems.extend(problems);
-        let mut can_run = can_run.into_iter();
-        for plugin in &mut self.plugins {
-            plugin.hooks.retain(|_| can_run.next().unwrap_or(false));
-        }
     }
 }
 

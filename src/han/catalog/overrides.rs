@@ -5,9 +5,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::plugin::{Strings, check_globs};
+use super::hook::{Strings, check_globs};
 use super::{Hook, Origin, Plugin, Sources, read_yaml};
-use crate::digest::Digest;
 use crate::han::site::Files;
 use crate::han::trust::{Offer, Trust};
 
@@ -96,14 +95,10 @@ impl Overrides {
                     let Some(text) = command.take().filter(|text| !text.is_empty()) else {
                         continue;
                     };
-                    let digest = Digest::of(format!("{what}\0{text}").as_bytes());
-                    match trust.covers(&digest) {
+                    let offer = Offer::of_command(&what, &text);
+                    match trust.covers(&offer) {
                         true => *command = Some(text),
-                        false => untrusted.push(Offer {
-                            what: what.clone(),
-                            commands: vec![text],
-                            digest,
-                        }),
+                        false => untrusted.push(offer),
                     }
                 }
                 let HookSection { enabled, command, before_all, .. } = section;

@@ -13,7 +13,7 @@ pub const HAN: &str = "han";
 
 #[derive(Default)]
 pub struct Settings {
-    /// The last word on each name, with the narrower scopes later.
+    /// With the narrower scopes later.
     pub plugins: Vec<Choice>,
     /// Marketplaces that are folders, by name.
     pub folders: BTreeMap<String, (Origin, PathBuf)>,
@@ -23,6 +23,7 @@ pub struct Choice {
     pub name: String,
     pub marketplace: String,
     pub is_enabled: bool,
+    pub origin: Origin,
 }
 
 /// Values are loose, because the file is another program's and has more forms than Han reads.
@@ -53,10 +54,6 @@ impl Settings {
                 Err(problem) => problems.push(problem),
             }
         }
-        let mut seen = std::collections::HashSet::new();
-        settings.plugins.reverse();
-        settings.plugins.retain(|it| seen.insert((it.name.clone(), it.marketplace.clone())));
-        settings.plugins.reverse();
         settings
     }
 
@@ -67,7 +64,12 @@ impl Settings {
         let current = current.map(|(key, value)| (key, value == true || value.is_array()));
         let mut choices = Vec::from_iter(legacy.chain(current).map(|(key, is_enabled)| {
             let (name, marketplace) = key.split_once('@').unwrap_or((key, HAN));
-            Choice { name: name.to_lowercase(), marketplace: marketplace.into(), is_enabled }
+            Choice {
+                name: name.to_lowercase(),
+                marketplace: marketplace.into(),
+                is_enabled,
+                origin,
+            }
         }));
         // Within one file, a plugin's present name counts for more than an old one.
         choices.sort_by_key(|choice| short_name(&choice.name) == choice.name);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use jiff::Timestamp;
+use launchers::files::stamper;
 use serde::{Deserialize, Serialize};
 
 use super::Host;
@@ -24,13 +25,16 @@ type Seen = Vec<(PathBuf, Option<Stamp>)>;
 #[derive(Serialize, Deserialize)]
 struct Index {
     user: User,
+    /// The folder that all plugins are in. Paths below it are kept relative, which is faster.
+    base: PathBuf,
     seen: Seen,
     catalog: Catalog,
 }
 
 pub fn catalog(host: &Host, project: &Path, store: &Store) -> io::Result<Catalog> {
     let is_current = |index: &Index| {
-        index.user == host.user && index.seen.iter().all(|(path, was)| Stamp::at(path) == *was)
+        let stamp = stamper(&index.base);
+        index.user == host.user && index.seen.iter().all(|(path, was)| stamp(path) == *was)
     };
     if let Some(index) = store.load(FILE).filter(is_current) {
         return Ok(index.catalog);
@@ -44,8 +48,16 @@ pub fn catalog(host: &Host, project: &Path, store: &Store) -> io::Result<Catalog
     let (user, trust) = (&host.user, Trust::load(store));
     let catalog = Catalog::discover(&Sources { user, host: &files, site: &files, project }, trust);
 
-    let seen = std::mem::take(&mut *lock(&files.seen));
-    let index = Index { user: user.clone(), seen, catalog };
+    let has_all = |folder: &&Path| catalog.plugins.iter().all(|it| it.root.starts_with(folder));
+    let base = catalog.plugins.first().and_then(|it| it.root.ancestors().find(has_all));
+    let base = base.unwrap_or(project).to_owned();
+    let mut seen = std::mem::take(&mut *lock(&files.seen));
+    for (path, _) in &mut seen {
+        if let Some(rest) = path.strip_prefix(&base).ok().filter(|rest| *rest != Path::new("")) {
+            *path = rest.into();
+        }
+    }
+    let index = Index { user: user.clone(), base, seen, catalog };
     if index.seen.iter().flat_map(|(_, stamp)| stamp).all(|it| i128::from(it.changed) < settled) {
         // Without it the next call is only slower.
         let _ = store.save(FILE, &index);

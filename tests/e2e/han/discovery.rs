@@ -74,6 +74,10 @@ fn hooks_json_adds_its_own_hooks_and_repeats_none() {
             { "type": "command", "command": format!("sleep 0.1; {}", note("registered")), "timeout": 60 },
             { "type": "prompt", "prompt": "Review it" },
         ] }],
+        "SessionStart": [
+            { "matcher": "compact", "hooks": [command("echo never".into())] },
+            { "matcher": "startup|resume", "hooks": [{ "command": "printf", "args": ["[%s]", "a $b"] }] },
+        ],
         "SubagentStop": [{ "hooks": [command(note("never"))] }],
         "PreToolUse": [{ "matcher": "Bash", "hooks": [command("echo no >&2; exit 2".into())] }],
     } });
@@ -82,7 +86,8 @@ fn hooks_json_adds_its_own_hooks_and_repeats_none() {
     assert_eq!(han.sorted_runs(), ["declared", "registered"]);
     han.before("shell", json!({ "command": "ls" })).exits(2).says("\nno\n");
     let plugin = &han.run(&["han", "list", "--json"]).succeeds().json()["plugins"][0];
-    assert_eq!((&plugin["duplicate_hooks"], &plugin["unsupported_hooks"]), (&json!(3), &json!(2)));
+    assert_eq!((&plugin["duplicate_hooks"], &plugin["unsupported_hooks"]), (&json!(3), &json!(3)));
+    assert!(!han.prompt().prints("[a $b]").stdout.contains("never\n"));
 }
 
 #[test]

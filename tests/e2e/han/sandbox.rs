@@ -5,7 +5,7 @@ use serde_json::json;
 use super::fixture::{BROKEN, FIXED, Han, Place, note};
 use crate::support::claude::Model;
 use crate::support::kiro::shell_call;
-use crate::support::{Account, Run, World, with_input};
+use crate::support::{Account, Run, Terminal, World, with_input};
 
 as_both_accounts!(validators_run_inside_and_never_on_the_host);
 
@@ -89,6 +89,16 @@ fn policy_comes_first_and_nothing_runs_without_the_flag() {
     han.start_box(&[]);
     with_input(&mut han.hook_command(), r#"{"hook_event_name": "stop"}"#).succeeds();
     assert_eq!(han.runs(), [""; 0]);
+}
+
+#[test]
+fn the_user_hears_if_there_is_nothing_to_validate_with() {
+    let han = Han::new(Place::Sandbox);
+    let mut terminal = Terminal::open(&han);
+    han.put("stop.json", r#"{"hook_event_name": "stop"}"#);
+    terminal.enter("$dc sandbox run shell --han --name box").expect("sandbox@box");
+    terminal.enter("defenseclaw-hook --connector kiro < stop.json");
+    terminal.expect("Han: no plugin is enabled");
 }
 
 #[test]

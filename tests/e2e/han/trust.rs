@@ -72,3 +72,36 @@ fn in_a_sandbox_a_projects_plugin_needs_no_trust_and_earns_none() {
     han.run(&["han", "stop"]).succeeds().says("is not trusted");
     assert_eq!(han.runs(), [""; 0]);
 }
+
+#[test]
+fn a_project_cannot_enable_an_installed_plugin_unasked() {
+    let han = Han::new(Place::Host);
+    let root = han.hook("installer", json!({ "command": note("installer") }));
+    han.hook("chosen", json!({ "command": note("chosen") }));
+    han.enable(&han.home.join(".claude/settings.json"), "installer", false);
+    for name in ["installer", "jutsu-chosen"] {
+        han.enable(&han.project.join(".claude/settings.local.json"), name, true);
+    }
+    han.prompt().prints("use of the plugin installer is not trusted");
+    assert_eq!((han.stop(), han.runs()).1, ["chosen"]);
+
+    han.run(&["han", "trust", "--yes"]).succeeds();
+    // The plugin itself is the user's, so an update needs no new consent.
+    han.write(&root.join("CHANGELOG.md"), "");
+    assert_eq!((han.stop(), han.sorted_runs()).1, ["chosen", "installer"]);
+}
+
+#[test]
+fn a_link_cannot_bring_unseen_code_into_a_trusted_plugin() {
+    let han = Han::new(Place::Host);
+    plant_plugin(&han, "own");
+    han.outside("cd tools; mv plugin/check.sh .; ln -s ../check.sh plugin/").succeeds();
+    han.run(&["han", "trust", "--yes"]).succeeds();
+    assert_eq!((han.stop(), han.runs()).1, ["test", "planted"]);
+    han.put("tools/check.sh", note("swapped"));
+    assert_eq!((han.stop(), han.runs()).1, [""; 0]);
+
+    han.outside("ln -s ../.. tools/plugin/scripts").succeeds();
+    han.run(&["han", "trust", "--yes"]).succeeds();
+    han.run(&["han", "list"]).exits(1).says("scripts leads to a folder outside the plugin");
+}
