@@ -1,11 +1,13 @@
 //! DefenseClaw builds agent images, runs them in sandboxes, and judges what the agents do.
 
+pub mod acp;
 pub mod audit;
 pub mod cli;
 pub mod config;
 pub mod connector;
 pub mod digest;
 pub mod egress;
+pub mod enterprise;
 pub mod gateway;
 pub mod han;
 pub mod harness;

@@ -175,6 +175,15 @@ rules:
       stops: [my key is AKIAIOSFODNN7EXAMPLE]
       passes: [keys look like AKIAXXXXXXXXXXXXXXXX, rename the password field]
 
+  - id: secret-in-output
+    capability: secret
+    match: [output/*]
+    effect: deny
+    reason: The agent's output holds a key or token, which the editor would show and keep.
+    examples:
+      capability: secret
+      passes: [keys look like AKIAXXXXXXXXXXXXXXXX]
+
   - id: secret-in-tool-input
     capability: secret
     match: [tool/*, file/*]

@@ -7,7 +7,8 @@ use std::process::ExitCode;
 use launchers::wire::host::{FAIL_MODE_VARIABLE, HostReply};
 use miette::{IntoDiagnostic, miette};
 
-use super::output;
+use super::output::{self, Format};
+use crate::connector::doctor;
 use crate::connector::invocation::{Connector, Invocation};
 use crate::connector::settings::{FailMode, Mode, Stance};
 use crate::connector::setup::{self, Choices, Outcome};
@@ -91,6 +92,27 @@ pub fn setup(command: Setup) -> miette::Result<ExitCode> {
             report(setup::remove(&home, force)?, "Kiro is not guarded on the host.")
         }
     }
+}
+
+pub fn first_run() -> miette::Result<ExitCode> {
+    let home = Home::from_env()?;
+    activated(&home, setup::install_if_present(&home)?)
+}
+
+pub fn doctor(format: Format) -> miette::Result<ExitCode> {
+    let report = doctor::examine(&Home::from_env()?);
+    let status = u8::from(report.findings.iter().any(|finding| finding.is_failure)).into();
+    if format.json {
+        return output::json(&report).map(|()| status);
+    }
+    let mode = report.mode.map_or("not guarded".into(), |mode| format!("{mode} mode"));
+    let managed = if report.is_managed { ", managed" } else { "" };
+    output::line(format_args!("{}  {mode}{managed}  {}", report.connector, report.found))?;
+    for surface in &report.proven {
+        output::line(format_args!("    ready: the {surface} hook ran, and its call was judged"))?;
+    }
+    report.findings.iter().try_for_each(|it| output::line(format_args!("    {it}")))?;
+    Ok(status)
 }
 
 pub fn guardrail(command: Guardrail) -> miette::Result<ExitCode> {

@@ -1,6 +1,8 @@
 //! The command line. It parses and prints; the features hold the logic.
 
+mod acp;
 mod connector;
+mod enterprise;
 mod gateway;
 mod han;
 mod image;
@@ -27,8 +29,21 @@ enum Command {
     #[command(subcommand)]
     Sandbox(sandbox::Command),
     /// Install or remove the hooks that guard an agent on the host
-    #[command(subcommand, after_help = "Example:\n  defenseclaw setup kiro --mode action")]
-    Setup(connector::Setup),
+    #[command(after_help = "Example:\n  defenseclaw setup kiro --mode action")]
+    Setup {
+        /// With none, Kiro is set up if it is installed
+        #[command(subcommand)]
+        command: Option<connector::Setup>,
+    },
+    /// Check that Kiro is guarded on the host, by running its hooks
+    #[command(after_help = "Example:\n  defenseclaw doctor --json")]
+    Doctor(output::Format),
+    /// Guard an agent that an editor runs over the Agent Client Protocol
+    #[command(subcommand, after_help = "Example:\n  defenseclaw acp setup --client zed")]
+    Acp(acp::Command),
+    /// Keep Kiro guarded for every user of this machine
+    #[command(subcommand, after_help = "Example:\n  sudo defenseclaw enterprise install")]
+    Enterprise(enterprise::Command),
     /// Turn the host's hooks off and on
     #[command(subcommand, after_help = "Example:\n  defenseclaw guardrail disable --yes")]
     Guardrail(connector::Guardrail),
@@ -54,7 +69,10 @@ pub fn main() -> ExitCode {
     han::hook_if_asked();
     let result = match Cli::parse().command {
         Command::Sandbox(command) => sandbox::run(command),
-        Command::Setup(command) => connector::setup(command),
+        Command::Setup { command } => command.map_or_else(connector::first_run, connector::setup),
+        Command::Doctor(format) => connector::doctor(format),
+        Command::Acp(command) => acp::run(command),
+        Command::Enterprise(command) => enterprise::run(command),
         Command::Guardrail(command) => connector::guardrail(command),
         Command::Hook(_) => Err(miette::miette!("`hook` must be the first argument")),
         Command::Policy(command) => policy::run(command),

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::edit::Editor;
 use super::invocation::MANAGED_FLAG;
 use super::kiro::{Hook, HookSet, Trigger};
-use super::settings::FailMode;
+use super::settings::{FailMode, Settings};
 use super::{ConnectorError, path_text, windows};
 use crate::home::{HOME_VARIABLE, Home};
 use crate::text::quoted;
@@ -129,7 +129,7 @@ fn stage_script(editor: &mut Editor, home: &Home, text: String) -> Result<(), Co
     let copy = path.with_extension("sh.previous");
     // Cisco's product has a script of its own at this path.
     let foreign = editor.read(&path)?.filter(|old| !old.starts_with(HEADER.as_bytes()));
-    if foreign.is_some() && !copy.exists() {
+    if foreign.is_some() && !copy.exists() && !Settings::path(home).exists() {
         editor.write(&copy, foreign)?;
     }
     Ok(editor.write_program(&path, text.into_bytes())?)

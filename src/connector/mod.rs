@@ -1,6 +1,10 @@
 //! Guards Kiro where it runs on the host, through the hooks in its own configuration files.
 
+pub mod child;
+pub mod discovery;
+pub mod doctor;
 pub mod edit;
+pub mod finding;
 pub mod guard;
 pub mod invocation;
 pub mod kiro;

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
+use super::discovery::{Found, Search};
 use super::edit::{EditError, Editor};
 use super::guard::{self, Guard};
 use super::kiro::{self, Kiro, OwnAgent};
@@ -73,6 +74,13 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
     Ok(Outcome { changed: editor.commit()?, skipped, warnings: warnings.into_iter().collect() })
 }
 
+/// For a first run, which sets up whatever agent is installed.
+pub fn install_if_present(home: &Home) -> Result<Outcome, ConnectorError> {
+    let Found { cli, ide } = Search::from_env().run();
+    cli.or(ide).ok_or(ConnectorError::NoKiro)?;
+    install(home, Choices::default())
+}
+
 /// Takes the hooks out, and forgets the settings.
 pub fn remove(home: &Home, force: bool) -> Result<Outcome, ConnectorError> {
     refuse_if_managed("removed")?;
@@ -131,6 +139,18 @@ pub fn managed_guard<'a>(home: &'a Home, program: &'a Path) -> Guard<'a> {
     Guard { home, program, fail_mode: FailMode::Closed, is_managed: true }
 }
 
+/// Stages the guardian's script and hooks. It leaves the user's agents and every workspace alone.
+pub fn stage_managed(
+    editor: &mut Editor,
+    home: &Home,
+    user_home: &Path,
+    program: &Path,
+) -> Result<Vec<EditError>, ConnectorError> {
+    let guard = managed_guard(home, program);
+    guard.stage_script(editor)?;
+    Ok(Kiro::inside(user_home).install(editor, &guard.hooks()?, OwnAgent::Displace))
+}
+
 /// Stages the script and both surfaces as `settings` say, and gives the files that it had to skip.
 pub fn stage_hooks(
     editor: &mut Editor,
@@ -171,8 +191,8 @@ pub fn stage_removal(
     Ok(skipped)
 }
 
-/// `claw.workspace_dir` in a configuration file, as Cisco's product has it.
-pub fn workspace_in(file: &Path) -> Option<PathBuf> {
+/// `claw.workspace_dir` in the configuration, as Cisco's product has it.
+fn configured_workspace(home: &Home) -> Option<PathBuf> {
     #[derive(Deserialize)]
     struct Config {
         claw: Claw,
@@ -181,15 +201,11 @@ pub fn workspace_in(file: &Path) -> Option<PathBuf> {
     struct Claw {
         workspace_dir: PathBuf,
     }
-    let folder = yaml::read::<Config>(file).ok()??.claw.workspace_dir;
+    let folder = yaml::read::<Config>(&home.config_file()).ok()??.claw.workspace_dir;
     match folder.strip_prefix("~") {
         Ok(rest) => Some(std::env::home_dir()?.join(rest)),
         Err(_) => Some(folder).filter(|folder| folder.is_absolute()),
     }
-}
-
-fn configured_workspace(home: &Home) -> Option<PathBuf> {
-    workspace_in(&home.config_file())
 }
 
 fn refuse_if_managed(what: &'static str) -> Result<(), ConnectorError> {

@@ -28,7 +28,7 @@ impl Launch<'_> {
         // PowerShell would report the status as 1 without the second line, which `cmd.exe` never reads.
         format!(
             "{system}\\cmd.exe /d /c {system}\\WindowsPowerShell\\v1.0\\powershell.exe -NoLogo \
-             -NoProfile -NonInteractive -InputFormat None {ENCODED} {}\nexit $LASTEXITCODE",
+             -NoProfile -NonInteractive -InputFormat None -OutputFormat Text {ENCODED} {}\nexit $LASTEXITCODE",
             STANDARD.encode(script)
         )
     }

@@ -15,6 +15,10 @@ pub enum Action {
     Prompt {
         text: String,
     },
+    /// What the agent shows the user.
+    Output {
+        text: String,
+    },
     Shell {
         command: String,
         folder: Option<String>,
@@ -81,6 +85,8 @@ impl Action {
         };
         match self {
             Self::Prompt { text } => shortened(text, EXCERPT_BYTES).into_owned(),
+            // It is a piece of a stream, whose ends may be pieces of a secret.
+            Self::Output { .. } => String::new(),
             Self::Shell { command, folder: None } => command.clone(),
             Self::Shell { command, folder: Some(folder) } => format!("(in {folder}) {command}"),
             Self::Read { paths } | Self::Write { paths, .. } | Self::Delete { paths } => {

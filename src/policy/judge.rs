@@ -43,7 +43,7 @@ impl Policy {
         let faulty = self.sets.iter().filter(|set| set.fault.is_some());
         // A prompt is no tool call, and the user may need it to hear what is wrong.
         if let Some(set) = faulty.max_by_key(|set| set.source)
-            && !matches!(action, Action::Prompt { .. })
+            && !matches!(action, Action::Prompt { .. } | Action::Output { .. })
         {
             return refusal_for(set);
         }

@@ -29,6 +29,7 @@ impl Survey<'_> {
     fn action(&mut self, action: &Action) {
         match action {
             Action::Prompt { text } => self.secrets("prompt", text),
+            Action::Output { text } => self.secrets("output", text),
             Action::Shell { command, folder } => {
                 let folder = absolute(folder.as_deref().unwrap_or("."), &self.folder);
                 self.found.extend(shell::accesses(command, &folder, &mut self.namer));

@@ -6,6 +6,7 @@
 
 mod bench;
 mod han;
+mod host;
 mod payloads;
 mod timing;
 
@@ -23,6 +24,8 @@ const GROUPS: &[(&str, fn())] = &[
     // Start, exec and hook.
     ("sandbox", sandbox),
     ("han", han::run),
+    // The hook on the host, and the ACP guard.
+    ("host", host::run),
 ];
 
 fn main() {

@@ -5,7 +5,9 @@
 #[macro_use]
 mod support;
 
+mod acp;
 mod connector;
+mod enterprise;
 mod han;
 mod image;
 mod policy;

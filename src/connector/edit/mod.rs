@@ -87,10 +87,14 @@ struct Staged {
 impl Editor {
     /// Waits until no other editor of this user's is open.
     pub fn open(home: &Home) -> Result<Self, EditError> {
-        let path = home.store().join("edits.lock");
+        Self::with_journal_in(&home.store())
+    }
+
+    pub fn with_journal_in(folder: &Path) -> Result<Self, EditError> {
+        let path = folder.join("edits.lock");
         let lock = fs_err::File::create(&path).and_then(|file| file.file().lock().map(|()| file));
         let lock = lock.map_err(|source| EditError::Write { path, source })?;
-        let journal_path = home.store().join("edits.json");
+        let journal_path = folder.join("edits.json");
         let journal = match read(&journal_path)? {
             Some(bytes) => {
                 serde_json::from_slice(&bytes).map_err(|it| unusable(&journal_path, it))?

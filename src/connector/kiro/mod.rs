@@ -9,11 +9,13 @@ use std::path::{Path, PathBuf};
 
 use self::entries::Form;
 pub use self::entries::{Hook, HookSet, Trigger};
-use super::edit::{Dialect, Document, EditError, Editor, JsonFile};
+use super::edit::{Dialect, Document, EditError, Editor, JsonFile, Malformed};
 
 pub const AGENT: &str = "defenseclaw";
 const BUILT_IN_AGENTS: [&str; 4] = ["", "kiro_default", "kiro_help", "kiro_planner"];
 const DEFAULT_AGENT: &str = "/chat.defaultAgent";
+const NAME: &str = "/name";
+const VERSION: &str = "/version";
 
 const HOOKS_SEED: &str = "{\n  \"version\": \"v1\"\n}\n";
 const AGENT_SEED: &str = r#"{
@@ -72,7 +74,10 @@ impl Kiro {
 
     /// Stages only the `.kiro/hooks` file.
     pub fn install_file(&self, editor: &mut Editor, set: &HookSet) -> Result<(), EditError> {
-        editor.add(&self.hooks_file(set), set.name, |file| set.put(file, Form::File))
+        editor.add(&self.hooks_file(set), set.name, |file| {
+            file.displace(VERSION, &"v1".into())?;
+            set.put(file, Form::File)
+        })
     }
 
     /// Adds the set to the user's own default agent, if they have one.
@@ -95,7 +100,8 @@ impl Kiro {
             files.extend(self.own_agent_files().into_iter().filter(is_hooked));
         }
         let mut results = vec![self.remove_file(editor, set)];
-        results.extend(files.iter().map(|it| editor.withdraw(it, set.name, |it| set.take_out(it))));
+        results
+            .extend(files.iter().map(|it| editor.withdraw(it, set.name, |it| take_out(set, it))));
 
         let has_gone = matches!(editor.read(&ours.path), Ok(None));
         results.push(editor.withdraw(&self.settings_file(), set.name, |settings| {
@@ -113,7 +119,7 @@ impl Kiro {
     }
 
     pub fn remove_file(&self, editor: &mut Editor, set: &HookSet) -> Result<(), EditError> {
-        editor.withdraw(&self.hooks_file(set), set.name, |file| set.take_out(file))
+        editor.withdraw(&self.hooks_file(set), set.name, |file| take_out(set, file))
     }
 
     /// Brings the set's entries in every agent up to date, and adds none.
@@ -171,7 +177,8 @@ impl Kiro {
         json_file(self.root.join("settings").join("cli.json"), "{}\n", false)
     }
 
-    fn own_agent_files(&self) -> Vec<JsonFile> {
+    /// Every agent file but ours.
+    pub fn own_agent_files(&self) -> Vec<JsonFile> {
         let ours = self.agent_file().path;
         let entries = self.root.join("agents").read_dir().into_iter().flatten().flatten();
         let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
@@ -202,11 +209,21 @@ pub fn has_entries(editor: &Editor, set: &HookSet, file: &JsonFile) -> bool {
 fn install_in_agent(editor: &mut Editor, set: &HookSet, file: &JsonFile) -> Result<(), EditError> {
     editor.add(file, set.name, |agent| {
         // Under another name, it would not be the agent that we make the default.
-        if file.has_our_name && !agent.get("/name").is_null() {
-            agent.set("/name", &AGENT)?;
+        if file.has_our_name && !agent.get(NAME).is_null() {
+            agent.displace(NAME, &AGENT.into())?;
         }
         set.put(agent, Form::of_agent(agent))
     })
+}
+
+fn take_out(set: &HookSet, file: &mut Document) -> Result<(), Malformed> {
+    set.take_out(file)?;
+    for field in [NAME, VERSION] {
+        if !file.is_shared && file.displaced(field).is_some() {
+            file.restore(field)?;
+        }
+    }
+    Ok(())
 }
 
 fn json_file(path: PathBuf, seed: &'static str, has_our_name: bool) -> JsonFile {

@@ -25,7 +25,8 @@ pub struct Desk<'a> {
     pub twins: &'a Twins,
 }
 
-/// An ACP guard's question about one frame. A reply with a status other than 0 is a veto.
+/// An ACP guard's question about one frame. The reply has a message if a rule objects, and a status
+/// other than 0 if that is a veto.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Question {
     pub mode: Mode,
@@ -33,8 +34,16 @@ pub struct Question {
     pub cwd: Option<PathBuf>,
     /// Or why the frame could not be read.
     pub action: Result<Action, String>,
-    /// False for the chatter of a stream, which is recorded only when a rule objects.
-    pub is_notable: bool,
+    pub weight: Weight,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Weight {
+    /// Part of a stream, which is recorded only when a rule objects.
+    Chatter,
+    Call,
+    /// The editor is about to ask the user, which is all that an `ask` rule wants.
+    Permission,
 }
 
 impl Desk<'_> {
@@ -100,7 +109,7 @@ impl Desk<'_> {
     }
 
     fn settle_frame(&self, question: Question, stance: &Stance) -> Result<HostReply, AuditError> {
-        let Question { method: name, cwd, action, is_notable, .. } = question;
+        let Question { method: name, cwd, action, weight, .. } = question;
         let vetoes = stance.mode == Mode::Action;
         let objection = match action {
             Err(cause) => {
@@ -111,16 +120,25 @@ impl Desk<'_> {
             Ok(action) => {
                 let is_prompt = matches!(action, Action::Prompt { .. });
                 let stage = if is_prompt { Stage::Prompt } else { Stage::BeforeTool };
+                let is_output = matches!(action, Action::Output { .. });
                 let (action, tool, session, call) = (Some(action), None, None, None);
                 let hook = HookEvent { name, stage, tool, session, cwd, action, call };
-                let (judged, selection) = self.judge(hook, stance);
-                if !is_notable && judged.event.verdict == Effect::Allow {
-                    return Ok(HostReply::default());
+                let (mut judged, selection) = self.judge(hook, stance);
+                if is_output {
+                    judged.event.kind = Kind::Result;
                 }
-                self.conclude(ACP, judged, &selection, stance, vetoes)?
+                match (weight, judged.event.verdict) {
+                    (Weight::Chatter, Effect::Allow) => None,
+                    (Weight::Permission, Effect::Ask) => {
+                        self.log.record(ACP, ACP, &judged.event).map(|()| None)?
+                    }
+                    _ => self.conclude(ACP, judged, &selection, stance, vetoes)?,
+                }
             }
         };
-        Ok(objection.filter(|_| vetoes).map(block).unwrap_or_default())
+        Ok(objection
+            .map(|message| HostReply { status: vetoes.into(), message })
+            .unwrap_or_default())
     }
 
     fn judge(&self, hook: HookEvent, stance: &Stance) -> (Judged, Selection) {

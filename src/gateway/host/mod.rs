@@ -15,7 +15,7 @@ use launchers::wire::host::{HostCall, HostReply};
 use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::task::block_in_place;
 
-pub use self::desk::{Desk, Question};
+pub use self::desk::{Desk, Question, Weight};
 pub use self::twins::Twins;
 use super::judging::{MAX_CALL_BYTES, SMALL_CALL_BYTES};
 use super::protocol;

@@ -13,8 +13,9 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use self::input::Input;
-use self::json::StrictValue;
+pub use self::input::Input;
+pub use self::json::StrictValue;
+pub use self::kiro::action as kiro_action;
 use crate::policy::Action;
 
 #[derive(Debug, thiserror::Error, Diagnostic)]

@@ -9,8 +9,9 @@ fn every_rule_stops_and_passes_its_examples() {
     for spec in set.rules.iter().map(|rule| &rule.spec) {
         let (id, examples) = (spec.id.as_deref().unwrap(), &spec.examples);
         assert!(spec.reason.is_some() && !examples.passes.is_empty(), "{id}");
-        // Only a hook payload says that an agent is unhooked, so the adapters test that rule.
-        assert!(!examples.stops.is_empty() || id == "unhooked-subagent", "{id}");
+        // Only a hook payload or an ACP frame can meet these, so the tests of those cover them.
+        let is_tested_elsewhere = matches!(id, "unhooked-subagent" | "secret-in-output");
+        assert!(!examples.stops.is_empty() || is_tested_elsewhere, "{id}");
         let capability = examples.capability.as_deref().unwrap_or("shell");
         for example in &examples.stops {
             let parts = policy.explain(&Action::new(capability.parse().unwrap(), example), None);

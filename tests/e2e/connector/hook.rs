@@ -8,13 +8,6 @@ use super::*;
 const V3: [&str; 2] = ["--hook-surface", "v3"];
 pub const SECRET_PROMPT: &str = "my key is AKIAIOSFODNN7EXAMPLE";
 
-/// A gateway cannot start with a folder where its lock belongs.
-fn break_gateway(world: &World) {
-    world.run(&["gateway", "stop"]).succeeds();
-    let _ = fs::remove_file(world.state.join("store/gateway.lock"));
-    world.create_dir(&world.state.join("store/gateway.lock"));
-}
-
 #[test]
 fn the_hook_starts_the_gateway_and_blocks_with_a_reason() {
     let world = World::with_names(Account::Ordinary, "o'neil's $HOME é", ".a project");

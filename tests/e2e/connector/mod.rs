@@ -1,8 +1,11 @@
 //! Kiro on the host.
 
+mod doctor;
 mod files;
 mod hook;
-mod round_trip;
+pub mod round_trip;
+mod surfaces;
+mod windows;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -26,6 +29,13 @@ pub fn guarded(mode: &str) -> World {
     let world = world();
     world.run(&["setup", "kiro", "--mode", mode]).succeeds();
     world
+}
+
+/// A gateway cannot start with a folder where its lock belongs.
+pub fn break_gateway(world: &World) {
+    world.run(&["gateway", "stop"]).succeeds();
+    let _ = fs::remove_file(world.state.join("store/gateway.lock"));
+    world.create_dir(&world.state.join("store/gateway.lock"));
 }
 
 /// Every file, folder and link below `root`, with its text.
@@ -85,4 +95,31 @@ impl World {
         };
         self.activity(&[]).iter().map(line).collect()
     }
+}
+
+/// The codes of a report's findings, each with `!` after it if it is a failure.
+pub fn finding_codes(report: &Value) -> Vec<String> {
+    let code = |finding: &Value| {
+        let mark = if finding["is_failure"] == true { "!" } else { "" };
+        format!("{}{mark}", finding["code"].as_str().unwrap())
+    };
+    report["findings"].as_array().unwrap().iter().map(code).collect()
+}
+
+/// Through another process, so that no thread of ours forks while the file is open for writing.
+pub fn write_program(path: &Path, script: &str) {
+    let mut install = std::process::Command::new("install");
+    with_input(install.args(["-D", "/dev/stdin"]).arg(path), script).succeeds();
+}
+
+/// A kiro-cli that only tells its version, and notes who asked.
+pub fn fake_cli(home: &Path, version: &str) {
+    let script = format!("#!/bin/sh\nid -G > ~/asked-by\necho kiro-cli {version}\n");
+    write_program(&home.join(".local/bin/kiro-cli"), &script);
+}
+
+pub fn fake_ide(home: &Path, version: &str) {
+    let folder = home.join("Kiro/resources/app");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("product.json"), json!({ "version": version }).to_string()).unwrap();
 }

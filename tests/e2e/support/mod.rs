@@ -13,7 +13,7 @@ pub use outcome::{Outcome, Run};
 pub use sandboxes::{HOOK, PATIENCE, eventually, standin, with_input};
 pub use server::{Fault, HttpRequest, Server};
 pub use terminal::{SHELL_PROMPT, Terminal};
-pub use world::{Account, World};
+pub use world::{Account, World, share};
 
 /// Makes two tests of each `fn(Account)`: one as an ordinary user and one as root.
 macro_rules! as_both_accounts {

@@ -10,7 +10,7 @@ use std::{env, fs};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::{has_fault, home};
+use crate::{has_fault, home, listed};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -54,16 +54,25 @@ struct Hook {
 }
 
 impl Agent {
-    pub fn find(name: &str) -> Option<Self> {
+    /// The agent of that name, or else the default one, with the hooks that the engine would run.
+    pub fn load(name: Option<&str>, is_v2: bool) -> Self {
+        let settings = fs::read(home().join(".kiro/settings/cli.json")).unwrap_or_default();
+        let settings: Value = serde_json::from_slice(&settings).unwrap_or_default();
+        let agent = name.or(settings["chat.defaultAgent"].as_str()).and_then(Self::find);
+        let agent = agent.unwrap_or(serde_json::json!({ "hooks": {} }));
+        serde_json::from_value(if is_v2 { agent } else { listed::for_v3(agent) }).unwrap()
+    }
+
+    fn find(name: &str) -> Option<Value> {
         let user = env::var_os("KIRO_HOME").map_or(home().join(".kiro"), PathBuf::from);
         let folders = match env::var_os("KIRO_AGENT_CONFIG_DIR") {
             Some(only) if !has_fault("reads-planted-agents") => vec![only.into()],
             _ => vec![PathBuf::from(".kiro/agents"), user.join("agents")],
         };
         let files = folders.iter().flat_map(fs::read_dir).flatten().flatten();
-        let mut agents =
+        let agents =
             files.filter_map(|file| serde_json::from_slice(&fs::read(file.path()).ok()?).ok());
-        agents.find(|agent: &Self| agent.name == name)
+        agents.map(listed::for_v2).find(|it| Self::deserialize(it).is_ok_and(|it| it.name == name))
     }
 
     /// Gives the reason if a hook exits with 2.
@@ -79,7 +88,8 @@ impl Agent {
             }
             _ => true,
         };
-        hooks.iter().filter(applies).find_map(|hook| hook.run(&payload, &self.printed))
+        let reasons = hooks.iter().filter(applies).map(|hook| hook.run(&payload, &self.printed));
+        reasons.fold(None, Option::or)
     }
 }
 

@@ -2,12 +2,13 @@
 //!
 //! It has Kiro's known faults: a hook that fails, hangs or is missing lets the tool run; an agent is
 //! picked by the name inside its file; one that does not load means no hooks; matchers are globs;
-//! and the V3 engine runs none of the agent's hooks. `STANDIN_FAULT` adds one more, to stand for a
+//! and the V3 engine runs none of the agent's tool hooks. `STANDIN_FAULT` adds one more, to stand for a
 //! release that the hook check must reject.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout, clippy::print_stderr)]
 
 mod agent;
+mod listed;
 mod tools;
 
 use std::path::PathBuf;
@@ -38,6 +39,9 @@ struct Chat {
     v2: bool,
     #[arg(long)]
     v3: bool,
+    /// Not a flag of Kiro's: behave as the IDE, which hides an agent that has hooks.
+    #[arg(long)]
+    ide: bool,
     #[arg(long)]
     no_interactive: bool,
     #[arg(short = 'a', long)]
@@ -84,9 +88,10 @@ fn chat(options: &Chat) {
     }
     start_up();
     let is_v2 = options.v2 && !options.v3;
-    let agent =
-        options.agent.as_deref().filter(|_| is_v2).and_then(Agent::find).unwrap_or_default();
-    let script = env::var("KIRO_MOCK_CHAT_RESPONSE").ok().filter(|_| is_v2);
+    let agent = Agent::load(options.agent.as_deref().or(options.ide.then_some("")), is_v2);
+    // The real V3 engine ignores the script.
+    let is_scripted = is_v2 || env::var_os("STANDIN_SCRIPTS_V3").is_some();
+    let script = env::var("KIRO_MOCK_CHAT_RESPONSE").ok().filter(|_| is_scripted);
     let script = script.map_or("[]".into(), |file| fs::read_to_string(file).unwrap());
     let mut replies = serde_json::from_str::<Vec<Vec<Value>>>(&script).unwrap().into_iter();
 
@@ -135,7 +140,11 @@ fn turn(
     replies: &mut impl Iterator<Item = Vec<Value>>,
 ) {
     println!("> {prompt}");
-    agent.fire("userPromptSubmit", json!({ "prompt": prompt }));
+    match agent.fire("userPromptSubmit", json!({ "prompt": prompt })) {
+        Some(reason) if options.ide => return println!("Prompt blocked: {reason}"),
+        Some(reason) if options.v3 => println!("Output: {reason}Exit Code: 2"),
+        _ => {}
+    }
     print!("{}", agent.printed.take());
     for reply in &mut *replies {
         reply.iter().filter_map(Value::as_str).for_each(|text| println!("{text}"));

@@ -1,0 +1,125 @@
+//! What earlier frames said that later verdicts depend on. Each list forgets its oldest entries.
+
+use std::collections::VecDeque;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::frame::Frame;
+
+const MAX_REMEMBERED: usize = 256;
+/// Longer than any secret needs to be before it is recognised.
+const TAIL_BYTES: usize = 256;
+const CALL_FIELDS: [&str; 7] =
+    ["title", "name", "kind", "rawInput", "locations", "content", "_meta"];
+
+#[derive(Default)]
+pub struct Sessions {
+    /// The folders of the sessions that the editor has asked for, by request id.
+    opening: Recent<PathBuf>,
+    sessions: Recent<Session>,
+    /// A request for permission may give only the id of a call that was announced before.
+    calls: Recent<Value>,
+}
+
+#[derive(Default)]
+pub struct Session {
+    pub cwd: Option<PathBuf>,
+    /// The end of the text streamed so far, in which a secret may have begun.
+    pub tail: String,
+    /// A secret has been stopped in mid-stream, and what follows may be the rest of it.
+    pub is_muted: bool,
+}
+
+struct Recent<T>(VecDeque<(String, T)>);
+
+impl Sessions {
+    pub fn get(&mut self, id: &str) -> &mut Session {
+        self.sessions.entry(id)
+    }
+
+    pub fn hear_editor(&mut self, frame: &Frame) {
+        let cwd = frame.body["cwd"].as_str().map(PathBuf::from);
+        match (frame.method.as_deref(), &frame.id, cwd) {
+            (Some("session/new" | "session/fork"), Some(id), Some(cwd)) => {
+                *self.opening.entry(&id.to_string()) = cwd;
+            }
+            (Some("session/load" | "session/resume"), _, cwd) => {
+                self.get(frame.session()).cwd = cwd
+            }
+            (Some("session/prompt"), ..) => self.get(frame.session()).start_turn(),
+            _ => {}
+        }
+    }
+
+    pub fn hear_agent(&mut self, frame: &Frame) {
+        let update = &frame.body["update"];
+        match (frame.method.as_deref(), &frame.id, update["sessionUpdate"].as_str()) {
+            (None, Some(id), _) => {
+                if let Some(cwd) = self.opening.take(&id.to_string()) {
+                    self.get(frame.session()).cwd = Some(cwd);
+                }
+            }
+            // A loaded session replays its turns.
+            (Some("session/update"), _, Some("user_message_chunk")) => {
+                self.get(frame.session()).start_turn();
+            }
+            (Some("session/update"), _, Some("tool_call" | "tool_call_update")) => {
+                if matches!(update["status"].as_str(), Some("completed" | "failed")) {
+                    self.calls.take(&call_key(frame, update));
+                } else {
+                    self.merged_call(frame, update);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// All that is known of a tool call, with `news` applied.
+    pub fn merged_call(&mut self, frame: &Frame, news: &Value) -> &Value {
+        let call = self.calls.entry(&call_key(frame, news));
+        for field in CALL_FIELDS.into_iter().filter(|field| !news[field].is_null()) {
+            call[field] = news[field].clone();
+        }
+        call
+    }
+}
+
+impl Session {
+    fn start_turn(&mut self) {
+        *self = Self { cwd: self.cwd.take(), ..Self::default() };
+    }
+
+    /// The streamed text that ends with `chunk`.
+    pub fn extend(&mut self, chunk: &str) -> String {
+        let text = std::mem::take(&mut self.tail) + chunk;
+        let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(TAIL_BYTES))..];
+        // Half a word could look like the start of a key.
+        let whole_words = tail.trim_start_matches(|it: char| it.is_ascii_alphanumeric());
+        self.tail = if tail.len() < text.len() { whole_words } else { tail }.into();
+        text
+    }
+}
+
+fn call_key(frame: &Frame, call: &Value) -> String {
+    format!("{} {}", frame.session(), call["toolCallId"])
+}
+
+impl<T> Default for Recent<T> {
+    fn default() -> Self {
+        Self(VecDeque::new())
+    }
+}
+
+impl<T: Default> Recent<T> {
+    fn take(&mut self, key: &str) -> Option<T> {
+        Some(self.0.remove(self.0.iter().position(|(known, _)| known == key)?)?.1)
+    }
+
+    fn entry(&mut self, key: &str) -> &mut T {
+        let value = self.take(key).unwrap_or_default();
+        self.0.truncate(MAX_REMEMBERED - 1);
+        self.0.push_front((key.into(), value));
+        &mut self.0[0].1
+    }
+}

@@ -1,0 +1,264 @@
+//! The guard's frames, byte for byte, with the test as both editor and agent.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::process::{Child, Stdio};
+
+use serde_json::{Value, json};
+
+use super::SECRET;
+use crate::connector::{break_gateway, world};
+use crate::support::{PATIENCE, World, with_input};
+
+struct End {
+    reader: BufReader<Box<dyn Read + Send>>,
+    writer: Box<dyn Write + Send>,
+}
+
+struct Guard {
+    editor: End,
+    agent: End,
+    child: Child,
+}
+
+impl End {
+    fn send(&mut self, line: impl ToString) {
+        self.writer.write_all((line.to_string() + "\n").as_bytes()).unwrap();
+    }
+
+    fn line(&mut self) -> String {
+        let mut line = String::new();
+        self.reader.read_line(&mut line).unwrap();
+        line.strip_suffix('\n').unwrap().into()
+    }
+
+    fn frame(&mut self) -> Value {
+        serde_json::from_str(&self.line()).unwrap()
+    }
+}
+
+impl Guard {
+    fn start(world: &World, mode: &str) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let port = listener.local_addr().unwrap().port();
+        let pipe = format!("exec 3<>/dev/tcp/127.0.0.1/{port}; cat <&3 & cat >&3; kill $!");
+        // A frame that never comes then fails the test, instead of hanging it.
+        let mut command = world.program("timeout");
+        command.arg(PATIENCE.as_secs().to_string()).arg(&world.binary);
+        command.args(["acp", "guard", "--mode", mode, "--", "bash", "-c", &pipe]);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        let (agent, _) = listener.accept().unwrap();
+        let end = |reader, writer| End { reader: BufReader::new(reader), writer };
+        Self {
+            editor: end(
+                Box::new(child.stdout.take().unwrap()),
+                Box::new(child.stdin.take().unwrap()),
+            ),
+            agent: end(Box::new(agent.try_clone().unwrap()), Box::new(agent)),
+            child,
+        }
+    }
+
+    /// Shows that neither side has been sent anything that it has not read.
+    fn assert_quiet(&mut self) {
+        let marker = r#"{"jsonrpc":"2.0","id":"marker","result":null}"#;
+        self.editor.send(marker);
+        assert_eq!(self.agent.line(), marker);
+        self.agent.send(marker);
+        assert_eq!(self.editor.line(), marker);
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        self.editor.writer = Box::new(std::io::sink());
+        let _ = self.child.wait();
+    }
+}
+
+fn request(method: &str, params: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "id": 7, "method": method, "params": params })
+}
+
+fn update(update: Value) -> Value {
+    json!({ "jsonrpc": "2.0", "method": "session/update", "params": { "sessionId": "s", "update": update } })
+}
+
+fn chunk(text: &str) -> Value {
+    update(
+        json!({ "sessionUpdate": "agent_message_chunk", "content": { "type": "text", "text": text } }),
+    )
+}
+
+#[test]
+fn what_is_allowed_passes_unchanged_in_order_and_at_once() {
+    let world = world();
+    let mut guard = Guard::start(&world, "action");
+    let odd = " {\"params\": {\"prompt\":[{\"text\":\"\\u00e9\\/\"}], \"n\":1.50e0},\t\"id\":\"a\", \"method\":\"session/prompt\",\"jsonrpc\":\"2.0\"}\r";
+    guard.editor.send(odd);
+    assert_eq!(guard.agent.line(), odd);
+    // Each is read before the next is sent, so none can be waiting for the turn's end.
+    for word in ["One ", "word ", "at a time"] {
+        guard.agent.send(chunk(word));
+        assert_eq!(guard.editor.line(), chunk(word).to_string());
+    }
+    let burst: Vec<_> = (0..500).map(|index| chunk(&format!("{index} ")).to_string()).collect();
+    std::thread::scope(|scope| {
+        scope.spawn(|| guard.agent.send(burst.join("\n")));
+        burst.iter().for_each(|line| assert_eq!(&guard.editor.line(), line));
+    });
+    assert_eq!(world.outcomes(), ["prompt allow"]);
+}
+
+#[test]
+fn an_ambiguous_frame_is_refused_in_either_mode() {
+    let world = world();
+    for mode in ["action", "observe"] {
+        let mut guard = Guard::start(&world, mode);
+        for (line, cause) in [
+            (r#"{"jsonrpc":"2.0","id":7,"method":"a","method":"terminal/create"}"#, "twice"),
+            (
+                r#"{"jsonrpc":"2.0","id":7,"method":"a","params":{"path":"a","pa\u0074h":"b"}}"#,
+                "twice",
+            ),
+            (r#"{"jsonrpc":"2.0","id":7,"method":"a","params":{"path":"a","Path":"b"}}"#, "case"),
+            (r#"{"jsonrpc":"2.0","id":7,"method":"a","paramſ":{}}"#, "case"),
+            (r#"{"jsonrpc":"2.0","id":7,"method":"a","result":1}"#, "not clearly"),
+            (r#"{"jsonrpc":"2.0","id":7,"method":"a"}{"jsonrpc":"2.0","method":"b"}"#, "trailing"),
+            (
+                "{\"jsonrpc\":\"2.0\",\"id\":7,\"method\":\"a\",\"params\":\r{}\r}",
+                "carriage return",
+            ),
+            (r#"{"id":7,"method":"a"}"#, "JSON-RPC 2.0"),
+            (r#"[{"jsonrpc":"2.0","id":7,"method":"a"}]"#, "batch"),
+        ] {
+            for sender in [&mut guard.agent, &mut guard.editor] {
+                sender.send(line);
+                let reply = sender.frame();
+                let id = if cause == "batch" { Value::Null } else { json!(7) };
+                assert_eq!((&reply["id"], &reply["error"]["code"]), (&id, &json!(-32600)));
+                assert!(reply["error"]["message"].as_str().unwrap().contains(cause), "{reply}");
+            }
+        }
+        guard.agent.send("Starting up…");
+        guard.assert_quiet();
+    }
+}
+
+#[test]
+fn an_oversized_response_becomes_an_error_for_whoever_waits() {
+    let world = world();
+    let mut guard = Guard::start(&world, "action");
+    let content = "x".repeat(17 << 20);
+    guard.editor.send(format!(r#"{{"jsonrpc":"2.0","id":7,"result":{{"content":"{content}"}}}}"#));
+    let reply = guard.agent.frame();
+    assert!(reply["id"] == 7 && reply.to_string().contains("larger than 16 MiB"), "{reply}");
+    guard.assert_quiet();
+}
+
+#[test]
+fn a_permission_is_judged_by_all_that_is_known_of_its_call() {
+    let world = world();
+    world.rules(&[("deny", "mcp", "db/drop"), ("ask", "shell", "make *")]);
+    let mut guard = Guard::start(&world, "action");
+    let bashrc = world.home.join(".bashrc");
+    let kiro = |tool: &str| json!({ "kiro": { "toolName": tool } });
+    for (index, (call, is_vetoed)) in [
+        (json!({ "rawInput": { "command": "rm -rf ~" }, "_meta": kiro("shell") }), true),
+        (json!({ "title": "Running: rm -rf ~" }), true),
+        (json!({ "title": "Running: @db/drop", "rawInput": {} }), true),
+        (json!({ "rawInput": { "command": "create", "path": bashrc }, "_meta": kiro("write") }), true),
+        (json!({ "kind": "edit", "content": [{ "type": "diff", "path": bashrc, "newText": "" }] }), true),
+        (json!({ "kind": "read", "locations": [{ "path": world.home.join(".netrc") }] }), true),
+        (json!({ "kind": "execute" }), true),
+        (json!({ "kind": "read", "locations": [{ "path": bashrc }] }), false),
+        (json!({ "kind": "execute", "rawInput": { "command": "make all" } }), false),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        let mut announced = call.clone();
+        (announced["sessionUpdate"], announced["toolCallId"]) = (json!("tool_call"), json!(index));
+        guard.agent.send(update(announced));
+        guard.editor.line();
+        let params = json!({ "sessionId": "s", "toolCall": { "toolCallId": index }, "options": [] });
+        guard.agent.send(request("session/request_permission", params));
+        assert_eq!(guard.editor.frame()["method"] == "session/update", is_vetoed, "{call}");
+        if is_vetoed {
+            assert_eq!(guard.agent.frame()["result"]["outcome"]["outcome"], "cancelled");
+        }
+    }
+}
+
+#[test]
+fn each_session_is_judged_in_its_own_folder() {
+    let world = world();
+    let other = world.home.join("other");
+    world.write(
+        &other.join(".defenseclaw/policy.yaml"),
+        "rules: [{capability: shell, effect: deny}]",
+    );
+    let mut guard = Guard::start(&world, "action");
+    for (session, cwd) in [("strict", &other), ("plain", &world.project)] {
+        guard.editor.send(request("session/new", json!({ "cwd": cwd })));
+        guard.agent.line();
+        guard.agent.send(json!({ "jsonrpc": "2.0", "id": 7, "result": { "sessionId": session } }));
+        guard.editor.line();
+    }
+    for (session, seen) in [("plain", "terminal/create"), ("strict", "session/update")] {
+        guard
+            .agent
+            .send(request("terminal/create", json!({ "sessionId": session, "command": "ls" })));
+        assert_eq!(guard.editor.frame()["method"], seen);
+    }
+}
+
+#[test]
+fn a_tools_secret_output_is_withheld_but_the_call_still_ends() {
+    let world = world();
+    let mut guard = Guard::start(&world, "action");
+    let mut ended =
+        json!({ "sessionUpdate": "tool_call_update", "toolCallId": "c", "status": "completed" });
+    ended["rawOutput"] = json!({ "stdout": format!("keys:\n{}", SECRET.concat()) });
+    guard.agent.send(update(ended));
+    assert!(guard.editor.line().contains("secret-in-output"));
+    let bare = guard.editor.frame();
+    assert!(
+        bare["params"]["update"]["status"] == "completed" && !bare.to_string().contains("AKIA")
+    );
+
+    guard.editor.send(request("_kiro.dev/commands/execute", json!({ "command": SECRET.concat() })));
+    assert_eq!(guard.editor.frame()["error"]["code"], -32050);
+    guard.assert_quiet();
+}
+
+#[test]
+fn it_outlives_the_gateway_and_fails_as_its_mode_says() {
+    let world = world();
+    let read = request("fs/read_text_file", json!({ "path": world.project.join("a") }));
+    let mut guards = ["action", "observe"].map(|mode| Guard::start(&world, mode));
+    for _ in 0..2 {
+        for guard in &mut guards {
+            guard.agent.send(&read);
+            assert_eq!(guard.editor.frame(), read);
+        }
+        world.run(&["gateway", "stop"]).succeeds();
+    }
+    break_gateway(&world);
+    let [action, observe] = &mut guards;
+    action.agent.send(&read);
+    assert!(action.agent.line().contains("could not judge"));
+    observe.agent.send(&read);
+    assert_eq!(observe.editor.frame(), read);
+}
+
+#[test]
+fn the_agents_status_and_errors_are_the_guards() {
+    let world = world();
+    let prompt = request("session/prompt", json!({ "prompt": [{ "text": SECRET.concat() }] }));
+    let mut guard =
+        world.command(&["acp", "guard", "--", "sh", "-c", "cat; echo oops >&2; exit 5"]);
+    with_input(&mut guard, prompt.to_string()).exits(5).says("oops").prints("end_turn");
+    world.run(&["acp", "guard", "--", "no-such-agent"]).exits(1).says("cannot run no-such-agent");
+}
