@@ -19,4 +19,5 @@ pub mod sandbox;
 pub mod socket;
 pub mod syntax;
 pub mod text;
+pub mod workspace;
 pub mod yaml;

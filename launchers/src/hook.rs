@@ -76,27 +76,33 @@ fn ask_gateway(args: &[OsString]) -> Result<u8, Failure> {
 
 /// Prints what the gateway has to say, and gives the exit status.
 fn exchange(call: &HookCall) -> io::Result<u8> {
+    match call_gateway(call)? {
+        HookReply::Allow => Ok(0),
+        HookReply::Block(reason) => {
+            report(reason);
+            Ok(BLOCK)
+        }
+        HookReply::Answer { status, stdout, stderr } => {
+            let _ = io::stdout().write_all(stdout.as_bytes());
+            let _ = io::stderr().write_all(stderr.as_bytes());
+            Ok(status)
+        }
+        _ => Err(io::ErrorKind::InvalidData.into()),
+    }
+}
+
+/// The gateway's last word.
+pub fn call_gateway(call: &HookCall) -> io::Result<HookReply> {
     let gateway = UnixStream::connect_addr(&SocketAddr::from_abstract_name(HOOK_SOCKET)?)?;
     gateway.set_write_timeout(Some(FIRST_REPLY))?;
     gateway.set_read_timeout(Some(FIRST_REPLY))?;
     frame::write(&gateway, call)?;
     loop {
         match frame::read(&gateway)? {
-            HookReply::Pending => gateway.set_read_timeout(None)?,
-            HookReply::Wait(seconds) => {
-                sys::signals::set_deadline(seconds);
-                gateway.set_read_timeout(None)?;
-            }
-            HookReply::Allow => return Ok(0),
-            HookReply::Block(reason) => {
-                report(reason);
-                return Ok(BLOCK);
-            }
-            HookReply::Answer { status, stdout, stderr } => {
-                let _ = io::stdout().write_all(stdout.as_bytes());
-                let _ = io::stderr().write_all(stderr.as_bytes());
-                return Ok(status);
-            }
+            HookReply::Pending => {}
+            HookReply::Wait(seconds) => sys::signals::set_deadline(seconds),
+            reply => return Ok(reply),
         }
+        gateway.set_read_timeout(None)?;
     }
 }

@@ -28,6 +28,13 @@ pub const HOOK_SOCKET: &str = "defenseclaw/hook";
 /// This sandbox's [`Settings`](crate::settings::Settings), as JSON.
 pub const SETTINGS_FILE: &str = "/etc/defenseclaw/sandbox.json";
 
+/// In a sandbox with a live project, its [`Watch`](crate::settings::Watch), as JSON.
+pub const WATCH_FILE: &str = "/etc/defenseclaw/watch.json";
+/// Where a git directory is that the host keeps outside the project.
+pub const OUTSIDE_GIT_DIR: &str = "/git";
+/// Holds the project's copy, in a sandbox that works on one.
+pub const COPIES_DIR: &str = "/sandbox/work";
+
 /// The best shell that the image has.
 pub fn shell() -> &'static str {
     if std::path::Path::new("/bin/bash").exists() { "/bin/bash" } else { "/bin/sh" }

@@ -1,5 +1,6 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
+pub mod confined;
 pub mod files;
 pub mod hook;
 pub mod init;
@@ -11,11 +12,14 @@ pub mod settings;
 pub mod sys;
 pub mod tree;
 pub mod wire;
+pub mod witness;
 
-/// Whether `name` matches `pattern`, in which a trailing `*` stands for any ending.
+/// Whether `name` matches `pattern`, in which one `*` stands for anything.
 pub fn name_matches(pattern: &str, name: &[u8]) -> bool {
-    match pattern.strip_suffix('*') {
-        Some(prefix) => name.starts_with(prefix.as_bytes()),
+    match pattern.split_once('*') {
+        Some((start, end)) => {
+            name.strip_prefix(start.as_bytes()).is_some_and(|rest| rest.ends_with(end.as_bytes()))
+        }
         None => name == pattern.as_bytes(),
     }
 }

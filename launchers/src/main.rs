@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use launchers::layout::{HOOK_NAME, LAUNCHER_SUFFIX};
-use launchers::{files, hook, init, launch, relay, report, room};
+use launchers::{confined, files, hook, init, launch, relay, report, room};
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
@@ -22,6 +22,10 @@ fn main() -> ExitCode {
     match args.split_first() {
         Some((role, [])) if role == room::ROLE => room::main(),
         Some((role, rest)) if role == room::janitor::ROLE => room::janitor::main(rest),
+        Some((role, [])) if role == room::covers::ROLE => room::covers::main(),
+        Some((role, [folder])) if role == confined::service::ROLE => {
+            confined::service::main(folder.as_ref())
+        }
         Some((role, command)) if role == init::leader::ROLE => init::leader::main(command),
         Some((role, rest)) if role == relay::ROLE => relay::main(rest),
         Some((role, [scratch])) if role == files::service::ROLE => {

@@ -1,5 +1,7 @@
 //! What differs between two sandboxes of one image.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::layout::PROXY_PORT;
@@ -14,6 +16,14 @@ pub struct Settings {
     pub local_names: Vec<String>,
     /// The gateway keeps the tokens of a device login.
     pub login_outside: bool,
+}
+
+/// What the [`witness`](crate::witness) announces.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Watch {
+    pub project: PathBuf,
+    /// Patterns, in lower case.
+    pub names: Vec<String>,
 }
 
 impl Settings {

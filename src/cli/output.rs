@@ -63,6 +63,18 @@ pub fn note(text: impl Display) {
     let _ = io::stderr().write_all(format!("{}\n", printable(&text.to_string())).as_bytes());
 }
 
+/// The line that the user types, in lower case.
+pub fn ask(question: &str) -> miette::Result<String> {
+    note(question);
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer).into_diagnostic()?;
+    Ok(answer.trim().to_lowercase())
+}
+
+pub fn confirm(question: &str) -> miette::Result<bool> {
+    Ok(matches!(&*ask(&format!("{question} [y/N]"))?, "y" | "yes"))
+}
+
 /// Shows an error with its causes and its remedy.
 pub fn error(error: &dyn Diagnostic) {
     note(format_args!("error: {error}"));

@@ -54,6 +54,10 @@ pub fn admit(home: &Home, sandbox: &Name, host: &Allowed) -> Result<(), GatewayE
     ask(home, &Request::Admit { sandbox: sandbox.clone(), host: host.clone() }).map(drop)
 }
 
+pub fn settle(home: &Home, sandbox: &Name) -> Result<(), GatewayError> {
+    ask(home, &Request::Settle { sandbox: sandbox.clone() }).map(drop)
+}
+
 pub fn summary(home: &Home, sandbox_id: &str, after: i64) -> Result<Summary, GatewayError> {
     match ask(home, &Request::Summary { sandbox_id: sandbox_id.into(), after })? {
         (_, Reply::Summary(summary)) => Ok(summary),

@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::judging::{self, Judged, MAX_CALL_BYTES, SMALL_CALL_BYTES};
 use super::watch::Watched;
-use super::{approvals, han, lock, protocol};
+use super::{approvals, han, keeper, lock, protocol};
 use crate::audit::{Event, Kind};
 use crate::policy::Effect;
 
@@ -29,6 +29,11 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
     let judged = {
         let room = sandbox.payload_budget.acquire_many(length as u32).await;
         let call = timeout(READ_PATIENCE, protocol::read_body(&mut stream, length)).await??;
+        if keeper::is_claim(&call) {
+            protocol::write(&mut stream, &HookReply::Pending).await?;
+            return protocol::write(&mut stream, &keeper::answer_claim(&sandbox, &call).await)
+                .await;
+        }
         if han::is_mcp(&call) {
             return han::serve(&sandbox, None, call, &mut stream, arrived.into()).await;
         }
@@ -58,6 +63,19 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
         Ok(judged) => judged.event,
     };
     let allowing = lock(&sandbox.tidings).add_to(&mut event, is_kiro, &sandbox.network);
+    if (event.kind, event.verdict) == (Kind::Call, Effect::Allow)
+        && !sandbox.keeper.is_ready_for_call()
+    {
+        protocol::write(&mut stream, &HookReply::Pending).await?;
+        if let Err(cause) = keeper::prepare_for_call(&sandbox).await {
+            let reason = format!(
+                "DefenseClaw blocked this call, because it could not guard the project: {cause}."
+            );
+            event = event.denied("project", reason);
+        }
+    } else if crate::han::Event::named(&event.event) == Some(crate::han::Event::Stop) {
+        keeper::end_turn(&sandbox).await;
+    }
     lock(&sandbox.silence).hear(&event);
     let is_paired = lock(&sandbox.pairing).observe(&event, &sandbox);
     let reply = match (sandbox.record(&event), event.verdict) {

@@ -10,6 +10,7 @@ mod han;
 mod hooks;
 pub mod host;
 mod judging;
+mod keeper;
 mod overseer;
 mod pairing;
 pub mod protocol;

@@ -35,6 +35,10 @@ pub enum Request {
         sandbox: Name,
         host: Allowed,
     },
+    /// Answered once the project shows all that the sandbox has done so far.
+    Settle {
+        sandbox: Name,
+    },
     Summary {
         sandbox_id: String,
         after: i64,

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use launchers::wire::frame;
@@ -39,6 +39,7 @@ pub(super) struct Gateway {
     pub answers: Sender<()>,
     pub watched: Mutex<HashMap<Instance, Name>>,
     pub networks: Mutex<HashMap<Instance, Arc<Network>>>,
+    pub served: Mutex<HashMap<Name, Weak<watch::Watched>>>,
     /// How many commands and sandboxes need the gateway.
     users: Sender<usize>,
 }
@@ -79,6 +80,7 @@ fn run(home: Home) -> miette::Result<()> {
         twins: host::Twins::default(),
         answers: Sender::new(()),
         watched: Mutex::default(),
+        served: Mutex::default(),
         networks: Mutex::default(),
         users: Sender::new(0),
         home,
@@ -161,6 +163,9 @@ impl Gateway {
             }
             Request::Admit { sandbox, host } => {
                 overseer::admit(&self, &sandbox, host).await.map(|()| Reply::Done)
+            }
+            Request::Settle { sandbox } => {
+                watch::settle(&self, &sandbox).await.map(|()| Reply::Done)
             }
             Request::Summary { sandbox_id, after } => {
                 self.log.summary(&sandbox_id, after).map(Reply::Summary).map_err(|e| e.to_string())

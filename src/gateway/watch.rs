@@ -2,7 +2,7 @@
 
 use std::io;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use launchers::wire::{Request, handover};
@@ -11,6 +11,7 @@ use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 
+use super::keeper::{self, Keeper};
 use super::pairing::Pairing;
 use super::protocol::Notice;
 use super::server::Gateway;
@@ -22,7 +23,8 @@ use crate::egress::{Network, proxy};
 use crate::policy::Response;
 use crate::sandbox::door::{self, Door, Instance};
 use crate::sandbox::drivers::Manner;
-use crate::sandbox::{Folder, Record, SandboxError, lifecycle};
+use crate::sandbox::{Folder, Name, Record, SandboxError, lifecycle};
+use crate::workspace::guard::Guard;
 
 /// Past these, a sandbox's further calls and connections wait their turn.
 const MAX_HOOKS: usize = 128;
@@ -41,6 +43,7 @@ pub struct Watched {
     pub tidings: Mutex<Tidings>,
     /// One permit for each byte of hook payload that may be in memory.
     pub payload_budget: Semaphore,
+    pub keeper: Keeper,
     pub han_turns: Semaphore,
 }
 
@@ -61,7 +64,16 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
         return Ok(());
     }
     let claim = Claim(gateway.clone(), instance);
-    let Some(door) = Door::open(&folder)? else { return Ok(()) };
+    // Before the door is tried: while we have the guard, the sandbox cannot be started anew.
+    let for_guard = folder.clone();
+    let guard = spawn_blocking(move || Guard::take_over(&for_guard.home, for_guard.path())).await;
+    let guard = guard.map_err(io::Error::other)?.map_err(io::Error::other)?;
+    let is_current = door::instance(&folder).is_ok_and(|now| now == instance);
+    let Some(door) = Door::open(&folder)?.filter(|_| is_current) else {
+        drop(guard);
+        spawn_blocking(move || lifecycle::discard_if_spent(&folder));
+        return Ok(());
+    };
     let record = folder.read()?;
     door.send(&Request::Listen)?;
     let silent = |source| SandboxError::Silent { name: folder.name.clone(), source };
@@ -76,14 +88,22 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
         pairing: Mutex::default(),
         silence: Mutex::default(),
         payload_budget: Semaphore::new(hooks::PAYLOAD_BUDGET),
+        keeper: Keeper::new(guard),
         han_turns: Semaphore::new(super::han::TURNS),
     });
+    keeper::begin(&sandbox);
+    let mut served = lock(&gateway.served);
+    served.retain(|_, sandbox| sandbox.strong_count() > 0);
+    served.insert(folder.name.clone(), Arc::downgrade(&sandbox));
+    drop(served);
     let services = sandbox.start_services(sockets).map_err(silent)?;
     lock(&gateway.networks).insert(instance, sandbox.network.clone());
     let in_use = gateway.in_use();
     tokio::spawn(async move {
         let _ = stream.read_u8().await;
         drop((services, claim));
+        // If it fails, the next command that needs the sandbox tries again and says why.
+        let _ = keeper::conclude(&sandbox).await;
         if sandbox.record.temporary {
             tokio::time::sleep(DISCARD_DELAY).await;
             let _ = spawn_blocking(move || lifecycle::discard_if_spent(&sandbox.folder)).await;
@@ -91,6 +111,19 @@ pub async fn ensure(gateway: &Arc<Gateway>, folder: Folder) -> Result<(), Sandbo
         drop(in_use);
     });
     Ok(())
+}
+
+pub async fn settle(gateway: &Arc<Gateway>, name: &Name) -> Result<(), String> {
+    let find = || lock(&gateway.served).get(name).and_then(Weak::upgrade);
+    if find().is_none() {
+        ensure(gateway, Folder::of(&gateway.home, name))
+            .await
+            .map_err(|error| error.to_string())?;
+    }
+    match find() {
+        Some(sandbox) => keeper::settle(&sandbox).await,
+        None => Ok(()),
+    }
 }
 
 async fn take_sockets(door: Door) -> io::Result<(UnixStream, Vec<OwnedFd>)> {
@@ -141,6 +174,7 @@ impl Watched {
         let mut next =
             || sockets.next().ok_or_else(|| io::Error::other("it is of another version"));
         let mut services = JoinSet::new();
+        services.spawn(keeper::listen(self.clone()));
         services.spawn(self.clone().serve_hooks(UnixListener::from_std(next()?.into())?));
 
         services.spawn(self.network.clone().tend());

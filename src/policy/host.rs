@@ -17,7 +17,8 @@ impl Selection {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let home = home.map_or_else(user_home, real);
         let project = folder.filter(|it| it.is_absolute()).map_or_else(|| home.clone(), real);
-        let places = Places { sandbox_home: home.clone(), home, project, is_host: true };
+        let places =
+            Places { sandbox_home: home.clone(), home, project, is_host: true, copy: None };
         Self { places, scope: Scope::Host { is_managed } }
     }
 }

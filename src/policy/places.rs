@@ -21,6 +21,8 @@ pub struct Places {
     pub project: PathBuf,
     /// What the sandbox sees as its home folder.
     pub sandbox_home: PathBuf,
+    /// Where the sandbox has its copy of the project, if it works on one.
+    pub copy: Option<PathBuf>,
     /// The agent is in no sandbox, so every link on the host is one that it can follow.
     pub is_host: bool,
 }
@@ -28,7 +30,7 @@ pub struct Places {
 impl Places {
     pub fn new(project: &Path, sandbox_home: &Path) -> Self {
         let (project, sandbox_home) = (project.into(), sandbox_home.into());
-        Self { home: user_home(), project, sandbox_home, is_host: false }
+        Self { home: user_home(), project, sandbox_home, is_host: false, copy: None }
     }
 }
 
@@ -76,8 +78,10 @@ impl<'a> Namer<'a> {
     }
 
     fn access(&self, capability: Capability, path: &str) -> Access {
-        let name = match below(path, layout::HOME) {
-            Some(rest) if below(path, &self.project).is_none() => {
+        let in_copy = self.places.copy.as_ref().and_then(|copy| below(path, copy.to_str()?));
+        let name = match (in_copy, below(path, layout::HOME)) {
+            (Some(rest), _) => normalised(&format!("{}/{rest}", self.project)),
+            (_, Some(rest)) if below(path, &self.project).is_none() => {
                 normalised(&format!("{}/{rest}", self.home))
             }
             _ => path.to_owned(),
@@ -147,7 +151,10 @@ impl<'a> Namer<'a> {
 
     /// The folder that an action starts in.
     pub fn start(&self, cwd: Option<&Path>) -> String {
-        absolute(&cwd.unwrap_or(&self.places.project).to_string_lossy(), &self.project)
+        absolute(
+            &cwd.or(self.places.copy.as_deref()).unwrap_or(&self.places.project).to_string_lossy(),
+            &self.project,
+        )
     }
 }
 

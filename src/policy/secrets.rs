@@ -59,8 +59,17 @@ struct Finding {
 
 /// `text` with every likely secret replaced.
 pub fn redact(text: &str) -> Cow<'_, str> {
+    replace(text, true)
+}
+
+/// `text` without what can hardly be anything but a secret.
+pub fn redact_certain(text: &str) -> Cow<'_, str> {
+    replace(text, false)
+}
+
+fn replace(text: &str, with_hints: bool) -> Cow<'_, str> {
     let (mut redacted, mut copied) = (String::new(), 0);
-    scan(text, true, |finding| {
+    scan(text, with_hints, |finding| {
         redacted.extend([&text[copied..finding.span.start], REDACTED]);
         copied = finding.span.end;
     });
@@ -68,7 +77,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 }
 
 /// The kinds of secret that `text` certainly holds.
-pub(super) fn kinds_in(text: &str) -> Vec<&'static str> {
+pub fn kinds_in(text: &str) -> Vec<&'static str> {
     let mut kinds = Vec::new();
     scan(text, false, |finding| kinds.extend(finding.kind.filter(|kind| !kinds.contains(kind))));
     kinds

@@ -102,6 +102,12 @@ impl Selection {
         Self::prepare(home, pack, project, &user_home())
     }
 
+    /// Has the files of a copy at this path judged as the project's own.
+    pub fn with_copy_at(mut self, copy: Option<PathBuf>) -> Self {
+        self.places.copy = copy;
+        self
+    }
+
     /// One rule, which denies this shell command.
     pub fn denying_only(command: &str, project: &Path, sandbox_home: &Path) -> Self {
         Self {

@@ -1,7 +1,8 @@
 //! The socket in a sandbox's folder on which its guest takes requests. A sandbox runs for as long as
 //! this can be connected to, so there is no stored state to go stale.
 
-use std::io::{self, Write};
+use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
@@ -82,5 +83,24 @@ impl Door {
 
     pub fn silent(&self, source: io::Error) -> SandboxError {
         SandboxError::Silent { name: self.folder.name.clone(), source }
+    }
+}
+
+/// While this lives, the sandbox runs.
+pub struct Hold(UnixStream);
+
+impl Hold {
+    pub fn take(folder: &Folder) -> Result<Self, SandboxError> {
+        let door = Door::of_running(folder)?;
+        door.ask(&Request::Hold)?;
+        Ok(Self(door.stream))
+    }
+}
+
+impl Drop for Hold {
+    /// Returns once the sandbox has stopped, if nothing else keeps it.
+    fn drop(&mut self) {
+        let _ = self.0.set_read_timeout(Some(PATIENCE));
+        let _ = self.0.shutdown(Shutdown::Write).and_then(|()| (&self.0).read(&mut [0]));
     }
 }

@@ -66,6 +66,28 @@ pub enum SandboxError {
     #[diagnostic(help("give a command: `defenseclaw sandbox run {0} -- COMMAND`"))]
     NoPrompt(String),
 
+    #[error("the sandbox {0} works on the project itself, and not on a copy")]
+    #[diagnostic(help("its changes are in the project already: see `defenseclaw sandbox review`"))]
+    NoCopy(Name),
+
+    #[error("{0} sandboxes work on a copy of this folder")]
+    #[diagnostic(help("name one: `defenseclaw sandbox list` shows the names"))]
+    WhichCopy(usize),
+
+    #[error("the sandbox {0} holds work that has not been brought back")]
+    #[diagnostic(help(
+        "bring it with `defenseclaw sandbox pull {0}`, or drop it with `defenseclaw sandbox delete {0} --force`"
+    ))]
+    HoldsWork(Name),
+
+    #[error("the sandbox {name} may hold work that has not been brought back")]
+    #[diagnostic(help("`defenseclaw sandbox delete {name} --force` deletes it all the same"))]
+    Unchecked {
+        name: Name,
+        #[source]
+        cause: Box<dyn std::error::Error + Send + Sync>,
+    },
+
     #[error("the terminal failed")]
     Terminal(#[source] io::Error),
 

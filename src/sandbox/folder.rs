@@ -21,17 +21,25 @@ const IN_TRANSIT: &str = ".";
 #[derive(Clone, Debug)]
 pub struct Folder {
     pub name: Name,
+    pub home: Home,
     path: PathBuf,
 }
 
 /// The sole right to start, change or delete a sandbox.
 pub struct Lock {
-    _folder: File,
+    folder: File,
+}
+
+impl Lock {
+    /// Whoever has this has the lock too, even after we are killed.
+    pub fn share(&self) -> io::Result<File> {
+        self.folder.try_clone()
+    }
 }
 
 impl Folder {
     pub fn of(home: &Home, name: &Name) -> Self {
-        Self { name: name.clone(), path: parent(home).join(name.as_str()) }
+        Self { name: name.clone(), home: home.clone(), path: parent(home).join(name.as_str()) }
     }
 
     pub fn all(home: &Home) -> Result<Vec<Self>, SandboxError> {
@@ -70,7 +78,7 @@ impl Folder {
     }
 
     pub fn create(&self, record: &Record) -> Result<Lock, SandboxError> {
-        let staging = Self { name: self.name.clone(), path: self.transit_path() };
+        let staging = Self { path: self.transit_path(), ..self.clone() };
         let parent = self.path.parent().unwrap_or(&self.path);
         create_private_dir(parent)?;
         let makers = File::open(parent)?;
@@ -154,7 +162,7 @@ impl Folder {
     fn unless_deleted(&self, folder: File) -> Result<Option<Lock>, SandboxError> {
         let locked = folder.metadata()?.ino();
         let is_ours = self.path.metadata().is_ok_and(|present| present.ino() == locked);
-        Ok(is_ours.then_some(Lock { _folder: folder }))
+        Ok(is_ours.then_some(Lock { folder }))
     }
 
     fn transit_path(&self) -> PathBuf {

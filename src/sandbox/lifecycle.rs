@@ -6,10 +6,10 @@ use std::path::{Path, PathBuf};
 use launchers::wire::Request;
 
 use super::door::{self, Door};
-use super::drivers::{Manner, Room};
-use super::folder::Lock;
-use super::record::Resolved;
+use super::drivers::Manner;
+use super::record::{self, Resolved};
 use super::toolchains::Toolchains;
+use super::work::{self, Entered};
 use super::{
     Folder, Name, Options, Record, SandboxError, context_folders, hook_check, network, project,
 };
@@ -18,6 +18,7 @@ use crate::harness::Manifest;
 use crate::home::Home;
 use crate::image::{self, Base, Image, Store};
 use crate::policy::Selection;
+use crate::workspace::{copy, guard};
 
 /// Where a command's work happens, and how it tells the user what is going on.
 #[derive(Clone, Copy)]
@@ -50,34 +51,28 @@ impl Context<'_> {
             Selection::prepare(self.home, options.pack.as_deref(), project, &folder.agent_home())?;
         policy.warnings.iter().for_each(|warning| (self.note)(&format!("warning: {warning}")));
         let image = self.image(manifest, &options.base, &[])?;
+        // A sandbox that has a copy keeps to it, so that no work is stranded there.
+        let is_copy =
+            options.workspace.copy || policy.pack.works_on_copy || copy::exists(folder.path());
+        let selection = policy.selection.with_copy_at(is_copy.then(|| record::copy_of(project)));
         let resolved = Resolved {
+            is_copy,
             safe: options.safe || policy.pack.keeps_prompts,
             pack: policy.pack.name.clone(),
             service_hosts: manifest.service_hosts.clone(),
             admits: policy.pack.network.admits,
             toolchains: Toolchains::discover(*self, project, &image.base)?,
-            ..Resolved::new(&image, policy.selection)
+            ..Resolved::new(&image, selection)
         };
         Ok((resolved, image))
     }
 
-    pub(super) fn boot(
-        &self,
-        folder: &Folder,
-        _: &Lock,
-        record: &Record,
-        image: &Image,
-    ) -> miette::Result<Door> {
-        network::hand_over(folder, record).map_err(SandboxError::from)?;
-        record.options.driver.start(&Room { home: self.home, folder, record, image })
-    }
-
     /// A stream to the sandbox's guest, which is started if it is not running.
-    pub(super) fn open_or_boot(&self, folder: &Folder) -> miette::Result<(Record, Door)> {
+    pub(super) fn open_or_boot(&self, folder: &Folder) -> miette::Result<(Record, Entered)> {
         let lock = folder.lock()?;
         let stored = folder.read()?;
         if let Some(door) = Door::open(folder)? {
-            return Ok((stored, door));
+            return Ok((stored.clone(), work::enter(door, &stored)?));
         }
         project::readmit(&stored.project, self.home.root())?;
         context_folders::readmit(&stored.options.context, &stored.project, self.home.root())?;
@@ -89,34 +84,28 @@ impl Context<'_> {
         if record != stored {
             folder.write(&lock, &record)?;
         }
-        let door = self.boot(folder, &lock, &record, &image)?;
-        Ok((record, door))
+        let entered = self.boot(folder, &lock, &record, &image)?;
+        Ok((record, entered))
     }
 
     /// Starts the sandbox with nothing in it, and keeps it running until it is stopped.
     pub fn start(&self, name: &Name) -> miette::Result<()> {
-        let (_, door) = self.open_or_boot(&Folder::of(self.home, name))?;
+        let (_, entered) = self.open_or_boot(&Folder::of(self.home, name))?;
         gateway::watch(self.home, name, false)?;
-        door.ask(&Request::Stay)?;
+        entered.door.ask(&Request::Stay)?;
         Ok(())
     }
-}
 
-pub fn stop(home: &Home, name: &Name) -> miette::Result<()> {
-    let folder = Folder::of(home, name);
-    let lock = folder.lock()?;
-    halt(&folder, Manner::Gentle)?;
-    if folder.read().is_ok_and(|record| record.temporary) {
-        folder.remove(lock)?;
+    pub fn stop(&self, name: &Name) -> miette::Result<()> {
+        let folder = Folder::of(self.home, name);
+        let lock = folder.lock()?;
+        halt(&folder, Manner::Gentle)?;
+        self.conclude(&folder)?;
+        if folder.read().is_ok_and(|record| record.temporary) && !copy::exists(folder.path()) {
+            folder.remove(lock)?;
+        }
+        Ok(())
     }
-    Ok(())
-}
-
-pub fn delete(home: &Home, name: &Name) -> miette::Result<()> {
-    let folder = Folder::of(home, name);
-    let lock = folder.lock()?;
-    halt(&folder, Manner::Gentle)?;
-    Ok(folder.remove(lock)?)
 }
 
 /// Stops the sandbox if it runs. A damaged record does not stand in the way.
@@ -125,11 +114,24 @@ pub fn halt(folder: &Folder, manner: Manner) -> miette::Result<()> {
     Door::open(folder)?.map_or(Ok(()), |door| driver.stop(door, manner))
 }
 
-/// Deletes the sandbox if it is a temporary one that has stopped, and says whether it is gone.
+/// Clears up after a sandbox that has stopped, deletes it if it is a temporary one, and says
+/// whether it is gone. One that may hold work stays.
 pub fn discard_if_spent(folder: &Folder) -> Result<bool, SandboxError> {
-    let is_spent = || Ok::<_, SandboxError>(folder.read()?.temporary && !door::is_running(folder)?);
-    let discard = || match is_spent()?.then(|| folder.try_lock()).transpose()?.flatten() {
-        Some(lock) if is_spent()? => folder.remove(lock).map(|()| true),
+    let is_disposable =
+        || Ok::<_, SandboxError>(folder.read()?.temporary && !copy::exists(folder.path()));
+    let is_due = || {
+        Ok::<_, SandboxError>(
+            (is_disposable()? || guard::is_pending(folder.path())) && !door::is_running(folder)?,
+        )
+    };
+    let discard = || match is_due()?.then(|| folder.try_lock()).transpose()?.flatten() {
+        Some(lock)
+            if is_due()?
+                && guard::conclude(&folder.home, folder.path()).is_ok()
+                && is_disposable()? =>
+        {
+            folder.remove(lock).map(|()| true)
+        }
         _ => Ok(false),
     };
     match discard() {

@@ -1,6 +1,7 @@
 //! Sandboxes: their records, their life cycle, and the sessions that run in them.
 
 mod context_folders;
+mod copying;
 pub mod doctor;
 pub mod door;
 pub mod drivers;
@@ -13,12 +14,14 @@ pub mod limits;
 pub mod logs;
 pub mod name;
 pub mod network;
+pub mod piped;
 pub mod project;
 pub mod record;
 pub mod run;
 pub mod session;
 pub mod toolchains;
 mod trial;
+mod work;
 
 pub use error::SandboxError;
 pub use folder::Folder;

@@ -1,9 +1,10 @@
 //! What is stored about a sandbox.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
+use launchers::layout::COPIES_DIR;
 use launchers::settings::Settings;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ use crate::egress::{Access, AllowList, Allowed};
 use crate::image::{Base, Image};
 use crate::indexes::Index;
 use crate::policy::{Admits, Selection};
+use crate::workspace::Choices;
 
 pub const FORMAT: u32 = 1;
 
@@ -49,6 +51,7 @@ pub struct Options {
     pub context: Vec<PathBuf>,
     pub cpu: Option<Cpu>,
     pub memory: Option<Memory>,
+    pub workspace: Choices,
     /// Whose Han plugins run in the sandbox.
     pub han: Option<crate::han::User>,
     /// The hosts that get each of these variables' real value.
@@ -60,6 +63,8 @@ pub struct Options {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Resolved {
     pub image: String,
+    /// The host's path of that image's guest.
+    pub guest: PathBuf,
     pub base: Base,
     pub image_env: Vec<(String, String)>,
     pub pack: String,
@@ -70,6 +75,8 @@ pub struct Resolved {
     pub mirrors: Vec<Index>,
     pub network: Access,
     pub policy: Selection,
+    /// The agent works on a copy of the project.
+    pub is_copy: bool,
     pub toolchains: Toolchains,
 }
 
@@ -78,6 +85,7 @@ impl Resolved {
     pub fn new(image: &Image, policy: Selection) -> Self {
         Self {
             image: image.digest.clone(),
+            guest: image.guest.clone(),
             base: image.base.clone(),
             image_env: image.env.clone(),
             pack: String::new(),
@@ -88,6 +96,7 @@ impl Resolved {
             mirrors: Vec::new(),
             network: Access::default(),
             policy,
+            is_copy: false,
             toolchains: Toolchains::default(),
         }
     }
@@ -123,6 +132,11 @@ impl Record {
         }
     }
 
+    /// Where the agent finds the project.
+    pub fn workdir(&self) -> PathBuf {
+        if self.resolved.is_copy { copy_of(&self.project) } else { self.project.clone() }
+    }
+
     pub fn settings(&self) -> Settings {
         // With `--allow localhost:8080` the user means the host, which only the proxy can reach.
         let proxied: Vec<_> =
@@ -136,4 +150,8 @@ impl Record {
             login_outside: self.resolved.network.login.is_some(),
         }
     }
+}
+
+pub(super) fn copy_of(project: &Path) -> PathBuf {
+    Path::new(COPIES_DIR).join(project.file_name().unwrap_or_default())
 }

@@ -6,15 +6,19 @@ use std::path::{Path, PathBuf};
 use launchers::layout::{BIN_DIR, LAUNCHER_SUFFIX};
 use launchers::wire::{Request, Run};
 
-use super::door::{self, Door};
+use super::copying::Holder;
+use super::door::{self, Door, Hold};
+use super::drivers::Manner;
 use super::lifecycle::{self, Context};
 use super::session::{self, Console, Ending};
+use super::work::Entered;
 use super::{
     Folder, Name, Options, Record, SandboxError, context_folders, environment, network, project,
 };
 use crate::audit::Summary;
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
+use crate::workspace::copy;
 
 pub struct RunRequest {
     pub harness: String,
@@ -40,7 +44,10 @@ pub struct Ready {
     pub record: Record,
     /// The sandbox existed before this command.
     pub resumed: bool,
+    /// The secrets that its start found.
+    pub hidden: Vec<PathBuf>,
     door: Door,
+    hold: Option<Hold>,
     request: Request,
     console: Console,
 }
@@ -49,6 +56,8 @@ pub struct Finished {
     pub ending: Ending,
     /// For the harness's own session.
     pub summary: Option<Summary>,
+    /// For that of a copy: it holds work that the project lacks.
+    pub holds_work: bool,
 }
 
 impl Context<'_> {
@@ -77,11 +86,18 @@ impl Context<'_> {
         } else {
             folder.create(&record)?
         };
-        let door = match self.boot(&folder, &lock, &record, &image) {
-            Ok(door) => door,
+        let is_stale = copy::exists(folder.path());
+        let Entered { door, hold, hidden } = match self.boot(&folder, &lock, &record, &image) {
+            Ok(entered) => entered,
             Err(error) if resumed => return Err(error),
-            Err(error) => return folder.remove(lock).map_err(Into::into).and(Err(error)),
+            Err(error) => {
+                lifecycle::halt(&folder, Manner::Forced)?;
+                return folder.remove(lock).map_err(Into::into).and(Err(error));
+            }
         };
+        if is_stale && let Err(error) = self.refresh(&folder, &record) {
+            (self.note)(&format!("warning: the copy is not up to date: {error}"));
+        }
 
         let console = Console::detect();
         // A detached prompt has nobody to type to it; anything else may be joined later.
@@ -91,14 +107,17 @@ impl Context<'_> {
         };
         let run =
             Run { terminal, main: true, detached: request.detached, ..new_run(&record, command) };
-        Ok(Ready { record, resumed, door, request: Request::Run(run), console })
+        Ok(Ready { record, resumed, hidden, door, hold, request: Request::Run(run), console })
     }
 
     /// Rejoins the harness, or starts it again. With `None`, opens a shell beside it.
-    pub fn connect(&self, name: &Name, task: Option<Task>) -> miette::Result<Ready> {
+    pub fn connect(&self, name: &Name, task: Option<Task>, refresh: bool) -> miette::Result<Ready> {
         let folder = Folder::of(self.home, name);
         let activity = Door::open(&folder)?.map(Door::activity).transpose()?;
-        let (record, door) = self.open_or_boot(&folder)?;
+        let (record, Entered { door, hold, hidden }) = self.open_or_boot(&folder)?;
+        if refresh {
+            self.refresh(&folder, &record)?;
+        }
         let console = Console::detect();
         let run = |command, main| {
             Request::Run(Run { terminal: console.terminal(), main, ..new_run(&record, command) })
@@ -114,7 +133,7 @@ impl Context<'_> {
                 run(harness_command(&manifest, &task)?, !is_running)
             }
         };
-        Ok(Ready { record, resumed: true, door, request, console })
+        Ok(Ready { record, resumed: true, hidden, door, hold, request, console })
     }
 
     pub fn exec(
@@ -129,12 +148,13 @@ impl Context<'_> {
         let door = Door::of_running(&folder)?;
         let mut run = Run { terminal: console.terminal(), ..new_run(&record, command) };
         run.workdir.extend(workdir);
-        Ok(Ready { record, resumed: true, door, request: Request::Run(run), console })
+        let (hidden, request) = (Vec::new(), Request::Run(run));
+        Ok(Ready { record, resumed: true, hidden, door, hold: None, request, console })
     }
 
     /// Views the command until it ends or the user leaves.
     pub fn view(&self, ready: Ready) -> miette::Result<Finished> {
-        let Ready { record, door, request, console, .. } = ready;
+        let Ready { record, door, hold, request, console, .. } = ready;
         let folder = door.folder.clone();
         let is_detached = matches!(&request, Request::Run(run) if run.detached);
         let is_main = !is_detached && !matches!(&request, Request::Run(run) if !run.main);
@@ -147,10 +167,23 @@ impl Context<'_> {
             } else {
                 session::view(door, &request, console, &mut watch)?
             };
+            // So that the host has the command's commits by the time that it has its status.
+            if !is_detached && let Err(error) = gateway::settle(self.home, &record.name) {
+                (self.note)(&format!("warning: {error}"));
+            }
+            let holds_work = is_main && hold.is_some() && {
+                let holder = Holder { folder: &folder, record: &record };
+                holder.copy().map_or(true, |mut copy| copy.has_unreturned_work().unwrap_or(true))
+            };
             let summary = is_main.then(|| gateway::summary(self.home, &record.id, since));
-            Ok(Finished { ending, summary: summary.and_then(Result::ok) })
+            Ok(Finished { ending, summary: summary.and_then(Result::ok), holds_work })
         })();
-        if record.temporary {
+        let is_empty_copy =
+            hold.is_some() && is_main && viewed.as_ref().is_ok_and(|it: &Finished| !it.holds_work);
+        drop(hold);
+        if record.temporary && is_empty_copy && !door::is_running(&folder)? {
+            self.delete(&record.name, true)?;
+        } else {
             lifecycle::discard_if_spent(&folder)?;
         }
         viewed
@@ -175,7 +208,9 @@ impl Context<'_> {
         let mut candidates = Vec::new();
         for folder in folders {
             match ensure_resumable(&folder, &request.harness, project) {
-                Ok(record) if !record.temporary => candidates.push((record.created, folder)),
+                Ok(record) if !record.temporary && suits(&record, &request.options) => {
+                    candidates.push((record.created, folder))
+                }
                 Err(SandboxError::Running(name)) => (self.note)(&format!(
                     "{name} is still running here. Return to it with `defenseclaw sandbox connect {name}`."
                 )),
@@ -192,6 +227,12 @@ impl Context<'_> {
             }
         }
     }
+}
+
+/// A sandbox keeps to its copy, so it is taken up only by options that would give one again.
+fn suits(stored: &Record, wanted: &Options) -> bool {
+    let cause = |options: &Options| (options.workspace.copy, options.pack.clone(), options.driver);
+    stored.resolved.is_copy.then(|| cause(&stored.options)).is_none_or(|it| it == cause(wanted))
 }
 
 fn ensure_resumable(
@@ -212,7 +253,7 @@ fn ensure_resumable(
 
 /// A command on pipes, in the project.
 pub fn new_run(record: &Record, command: Vec<OsString>) -> Run {
-    let (env, workdir) = (environment::for_command(record), record.project.clone());
+    let (env, workdir) = (environment::for_command(record), record.workdir());
     Run { command, env, workdir, terminal: None, main: false, detached: false }
 }
 

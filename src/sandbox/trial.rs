@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 
 use launchers::wire::{Input, Reply, Request, frame};
 
-use super::drivers::Manner;
 use super::drivers::native::give_to_agent;
+use super::drivers::{Manner, Room};
 use super::folder::Lock;
 use super::lifecycle::{self, Context};
 use super::record::Resolved;
@@ -17,6 +17,7 @@ use super::{Folder, Name, Options, Record, SandboxError};
 use crate::gateway::client as gateway;
 use crate::image::Image;
 use crate::policy::Selection;
+use crate::workspace::shield::Shield;
 
 /// The one command that a trial's policy denies.
 pub const DENIED_COMMAND: &str = "touch denied";
@@ -84,7 +85,10 @@ impl<'a> Trial<'a> {
     pub fn run(&self, command: Vec<OsString>) -> miette::Result<Outcome> {
         let lock =
             self.lock.as_ref().ok_or_else(|| SandboxError::Unknown(self.folder.name.clone()))?;
-        let door = self.context.boot(&self.folder, lock, &self.record, self.image)?;
+        let Self { folder, record, image, .. } = self;
+        // The project is ours, and what is planted in it is meant to be seen.
+        let shield = &Shield::default();
+        let door = Room { home: self.context.home, folder, lock, record, image, shield }.open()?;
         let _watch = gateway::watch(self.context.home, &self.record.name, false)?;
         door.ask(&Request::Run(new_run(&self.record, command)))?;
         // The command may have ended already.

@@ -16,19 +16,22 @@ pub struct Bench {
 
 impl Bench {
     pub fn new() -> Self {
+        Self::with_files(200)
+    }
+
+    pub fn with_files(count: usize) -> Self {
         // On a disk, as a user's home is; /tmp may be in memory.
         let home = tempfile::tempdir_in("/var/tmp").unwrap();
         let binary = find_override().unwrap_or(env!("CARGO_BIN_EXE_defenseclaw").into());
         let bench = Self { project: home.path().join("project"), home, binary };
-        for index in 0..200 {
+        for index in 0..count {
             let folder = bench.project.join(format!("src/module-{}", index / 20));
             fs::create_dir_all(&folder).unwrap();
             fs::write(folder.join(format!("file-{index}.rs")), format!("// {index}\n").repeat(200))
                 .unwrap();
         }
-        for words in
-            ["init -q", "add .", "-c user.name=a -c user.email=a@example.com commit -qm files"]
-        {
+        let commit = "-c gc.auto=0 -c user.name=a -c user.email=a@example.com commit -qm files";
+        for words in ["init -q", "-c core.bigFileThreshold=1 add .", commit] {
             assert!(bench.program("git").args(words.split(' ')).status().unwrap().success());
         }
         bench
@@ -70,7 +73,7 @@ impl Bench {
 
 impl Drop for Bench {
     fn drop(&mut self) {
-        for args in [&["sandbox", "delete", "bench"][..], &["gateway", "stop"]] {
+        for args in [&["sandbox", "delete", "bench", "--force"][..], &["gateway", "stop"]] {
             let _ = self.command(args).output();
         }
     }

@@ -8,6 +8,7 @@ mod bench;
 mod han;
 mod host;
 mod payloads;
+mod projects;
 mod timing;
 
 use std::process::Command;
@@ -23,6 +24,7 @@ const INSIDE: &str = "hooks-inside";
 const GROUPS: &[(&str, fn())] = &[
     // Start, exec and hook.
     ("sandbox", sandbox),
+    ("projects", projects::run),
     ("han", han::run),
     // The hook on the host, and the ACP guard.
     ("host", host::run),

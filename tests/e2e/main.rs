@@ -14,3 +14,4 @@ mod policy;
 mod sandbox;
 mod toolchains;
 mod usage;
+mod workspace;

@@ -60,11 +60,22 @@ struct State {
     sessions: usize,
     main: Option<Arc<Session>>,
     stays: bool,
+    holds: usize,
     stopping: bool,
+}
+
+impl State {
+    fn may_end(&self) -> bool {
+        !self.stays && self.holds == 0 && !self.stopping
+    }
 }
 
 /// Serves the host until the sandbox ends. `starter` is the first request's stream.
 pub fn serve(sockets: Sockets, starter: UnixStream) -> ! {
+    if let Err(error) = crate::witness::start() {
+        crate::report(format_args!("cannot watch the project: {error}"));
+        std::process::exit(1);
+    }
     let init: &Init = Box::leak(Box::new(Init {
         sockets,
         children: Children::default(),
@@ -121,12 +132,28 @@ impl Init {
                 }
                 frame::write(&stream, &Reply::Done)
             }
+            Request::Hold => {
+                let mut state = lock(&self.state);
+                if state.stopping {
+                    return refuse(&stream, &SpawnError::Stopping);
+                }
+                state.holds += 1;
+                drop(state);
+                let _ = frame::write(&stream, &Reply::Done).and_then(|()| (&stream).read(&mut [0]));
+                lock(&self.state).holds -= 1;
+                if self.wind_down_if_idle() { std::process::exit(0) } else { Ok(()) }
+            }
             Request::Stop => {
                 lock(&self.state).stopping = true;
                 self.wind_down();
                 let state = lock(&self.state);
                 drop(self.session_ended.wait_timeout_while(state, FAREWELL, |s| s.sessions > 0));
                 std::process::exit(0);
+            }
+            Request::Namespaces => {
+                let [users, mounts] = ["user", "mnt"]
+                    .map(|kind| std::fs::File::open(format!("/proc/self/ns/{kind}")));
+                handover::send(&stream, &[users?.as_fd(), mounts?.as_fd()])
             }
             Request::Listen => {
                 let sockets: Vec<_> = self.sockets.services.iter().map(AsFd::as_fd).collect();
@@ -154,7 +181,7 @@ impl Init {
         if run.main {
             state.main = None;
         }
-        let is_last = state.sessions == 1 && !state.stays && !state.stopping;
+        let is_last = state.sessions == 1 && state.may_end();
         state.stopping |= is_last;
         drop(state);
         if is_last {
@@ -193,7 +220,7 @@ impl Init {
     /// Whether nothing kept the sandbox alive, in which case the caller must exit.
     fn wind_down_if_idle(&self) -> bool {
         let mut state = lock(&self.state);
-        let idle = state.sessions == 0 && !state.stays && !state.stopping;
+        let idle = state.sessions == 0 && state.may_end();
         state.stopping |= idle;
         drop(state);
         if idle {

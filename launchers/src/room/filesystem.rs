@@ -11,13 +11,14 @@ use rustix::mount::{
     OpenTreeFlags, UnmountFlags,
 };
 
+use super::covers;
 use super::identity::Identity;
 use super::plan::{During, Failure, Plan, Source, Step};
 use crate::sys;
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
-const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
-const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
+pub(super) const WRITABLE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_NODEV);
+pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 /// A device on a read-only mount can be written; only its node cannot be changed.
 const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
@@ -32,6 +33,7 @@ pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
         .iter()
         .map(|mount| open_source(&mount.source, &mount.target, identity))
         .collect::<Result<Vec<_>, _>>()?;
+    let cover_sources = covers::open_sources(&plan.covers, identity.project_map())?;
     enter_root(plan, &sources).during(Step::Root)?;
 
     // Targets are resolved only now, so that no link in the image can lead back to the host.
@@ -50,7 +52,7 @@ pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
         // A mount has covered it. If that one is read-only, it stays so.
         let _ = with_parents(path, |path| std::os::unix::fs::symlink(target, path));
     }
-    Ok(())
+    covers::attach_all(&plan.covers, cover_sources)
 }
 
 /// A mount that is not attached anywhere yet.
@@ -72,7 +74,7 @@ fn open_source(source: &Source, target: &Path, identity: &Identity) -> Result<Ow
     };
     let opened = opened.during(Step::Mount(target.into()))?;
     if let (Source::Project(path), Some(map)) = (source, identity.project_map()) {
-        let mapped = sys::mounts::restrict(opened.as_fd(), WRITABLE, Some(map));
+        let mapped = sys::mounts::restrict(opened.as_fd(), WRITABLE, Some(map.as_fd()));
         mapped.during(Step::ProjectOwner(path.clone()))?;
     }
     Ok(opened)

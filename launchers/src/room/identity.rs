@@ -6,9 +6,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 
 use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Uid, WaitOptions, getegid, geteuid};
@@ -20,7 +21,7 @@ use crate::sys::process::FreshProcess;
 
 pub enum Identity {
     Caller,
-    Unprivileged { agent_namespace: OwnedFd, project_map: OwnedFd },
+    Unprivileged { agent_namespace: OwnedFd, project_map: Option<OwnedFd> },
 }
 
 impl Identity {
@@ -38,22 +39,19 @@ impl Identity {
             Source::Project(path) => Some(path),
             _ => None,
         });
-        let project = project.ok_or("the plan has no project").during(Step::Start)?;
-        let owner = fs::metadata(project).during(Step::Mount(project.clone()))?;
-        let [users, groups] = [owner.uid(), owner.gid()].map(|id| format!("{id} {host_id} 1"));
         // Root is mapped so that its files show as root's. Nothing inside can become it.
         let agent = format!("0 0 1\n{USER_ID} {host_id} 1");
         Ok(Self::Unprivileged {
             agent_namespace: user_namespace(process, &agent, &agent)?,
-            project_map: user_namespace(process, &users, &groups)?,
+            project_map: project.map(|path| owner_map(process, path, host_id)).transpose()?,
         })
     }
 
     /// The namespace that translates the project's owner to the agent, if they differ.
-    pub fn project_map(&self) -> Option<BorrowedFd<'_>> {
+    pub fn project_map(&self) -> Option<&OwnedFd> {
         match self {
             Self::Caller => None,
-            Self::Unprivileged { project_map, .. } => Some(project_map.as_fd()),
+            Self::Unprivileged { project_map, .. } => project_map.as_ref(),
         }
     }
 
@@ -84,6 +82,13 @@ impl Identity {
         // The agent shares init's id. This keeps it out of init's memory and open files.
         Ok(rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?)
     }
+}
+
+/// A namespace through which the files of `project`'s owner are `host_id`'s.
+pub fn owner_map(process: &FreshProcess, project: &Path, host_id: u32) -> Result<OwnedFd, Failure> {
+    let owner = fs::metadata(project).during(Step::Mount(project.into()))?;
+    let [users, groups] = [owner.uid(), owner.gid()].map(|id| format!("{id} {host_id} 1"));
+    user_namespace(process, &users, &groups)
 }
 
 fn write_maps(process: &str, users: &str, groups: &str) -> io::Result<()> {

@@ -18,12 +18,14 @@ pub fn apply(plan: &Plan) -> Result<(), RulesetError> {
     // Sockets made inside the sandbox need no right.
     let write = everything & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
     let writable = plan.mounts.iter().filter(|mount| mount.source.is_writable());
+    let covers = plan.covers.iter().filter(|cover| cover.writable);
     Ruleset::default()
         .handle_access(everything)?
         .scope(Scope::Signal)?
         .create()?
         .add_rules(path_beneath_rules(["/"], AccessFs::from_read(NEWEST)))?
         .add_rules(path_beneath_rules(writable.map(|mount| &mount.target), write))?
+        .add_rules(path_beneath_rules(covers.map(|cover| &cover.target), write))?
         .restrict_self()
         .map(drop)
 }

@@ -3,6 +3,7 @@
 //! The host starts it in the sandbox's state folder, with a socket on standard input that carries
 //! the [`Plan`] in and the [`Outcome`] out, and then serves as the first request's stream.
 
+pub mod covers;
 mod filesystem;
 mod identity;
 pub mod janitor;
@@ -79,6 +80,8 @@ fn build(process: FreshProcess, plan: &Plan) -> Result<Option<Sockets>, Failure>
 
     // Whoever listens is the peer that the host sees, which is how it finds init to kill it.
     let door = UnixListener::bind(&plan.door).during(Step::Start)?;
+    // Until now, standard error was the lock that kept others from taking us for stopped.
+    rustix::stdio::dup2_stderr(io::stdout()).during(Step::Start)?;
     rustix::system::sethostname(plan.hostname.as_bytes()).during(Step::Namespaces)?;
     filesystem::assemble(plan, &identity)?;
 

@@ -4,6 +4,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use crate::wire::Cover;
+
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Plan {
     pub hostname: String,
@@ -17,11 +19,23 @@ pub struct Plan {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// In the order of mounting.
     pub mounts: Vec<Mount>,
+    /// Mounted last, in this order.
+    pub covers: Vec<Cover>,
     /// The socket to create for the host's requests, relative to the working folder.
     pub door: PathBuf,
     pub host_ports: Vec<u16>,
     /// Processes and threads together.
     pub max_tasks: u64,
+}
+
+/// Covers for a sandbox that is running.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct LateCovers {
+    /// Relative to the working folder.
+    pub door: PathBuf,
+    pub host_id: Option<u32>,
+    pub project: PathBuf,
+    pub covers: Vec<Cover>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -6,6 +6,7 @@ pub mod mounts;
 pub mod network;
 pub mod process;
 pub mod signals;
+pub mod supervision;
 
 /// Turns C's "-1 and `errno`" into a result.
 fn checked(result: impl Into<i64>) -> std::io::Result<()> {

@@ -33,9 +33,13 @@ pub enum Request {
     Status,
     /// Keeps the sandbox running when no command is.
     Stay,
+    /// The same, until the host ends its side of the stream.
+    Hold,
     Stop,
     /// Hands the listening sockets to the gateway. The stream then stays open until the guest ends.
     Listen,
+    /// Hands over the user and mount namespaces, for adding [`Cover`]s from outside.
+    Namespaces,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -129,4 +133,39 @@ pub enum HookReply {
         stdout: String,
         stderr: String,
     },
+    /// To a [`Claim`] for a folder: the gateway has made it.
+    Done,
+}
+
+/// The connector of a [`HookCall`] whose payload is a [`Claim`].
+pub const WITNESS: &str = "witness";
+
+/// What the agent is about to create.
+#[derive(Debug, Serialize, Deserialize)]
+pub enum Claim {
+    /// `folder` is relative to the project, and `None` if it is not known.
+    Name { making: Making, name: OsString, folder: Option<OsString> },
+    /// The witness cannot see.
+    Anything,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Making {
+    File,
+    Folder,
+    Socket,
+    /// A rename or a link, which may bring a whole tree.
+    Move,
+    /// A link to that name, through which it can be created at any later time.
+    LinkTarget,
+}
+
+/// A mount over a part of the project.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cover {
+    /// On the host, and owned as the project is. `None` for the target itself, read-only.
+    pub source: Option<OsString>,
+    /// Inside the sandbox.
+    pub target: OsString,
+    pub writable: bool,
 }

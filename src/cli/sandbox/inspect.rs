@@ -127,6 +127,8 @@ fn describe(Listed { folder, state, record }: &Listed) -> Value {
         "service_hosts": record.resolved.service_hosts,
         "allow": record.options.allow,
         "host_ports": record.options.host_ports,
+        "copy": record.resolved.is_copy,
+        "workdir": record.workdir(),
         "context": record.options.context,
         "cpu": record.options.cpu.map(|cpu| cpu.to_string()),
         "memory": record.options.memory.map(|memory| memory.to_string()),

@@ -4,8 +4,11 @@ mod activity;
 mod approvals;
 mod inspect;
 mod network;
+mod pull;
+mod review;
 mod session;
 mod setup;
+mod undo;
 
 use std::process::ExitCode;
 
@@ -13,7 +16,7 @@ use super::output::{self, Format};
 use crate::gateway::protocol::Answer;
 use crate::home::Home;
 use crate::sandbox::Name;
-use crate::sandbox::lifecycle::{self, Context};
+use crate::sandbox::lifecycle::Context;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -45,7 +48,24 @@ pub enum Command {
     Stop(Names),
     /// Stop a sandbox and remove its home. The project stays
     #[command(visible_alias = "rm", after_help = "Example:\n  defenseclaw sandbox delete app-k3x9")]
-    Delete(Names),
+    Delete {
+        #[command(flatten)]
+        names: Names,
+        /// Delete it even if it holds work that has not been pulled
+        #[arg(long)]
+        force: bool,
+    },
+    /// List what the last run changed, the risky changes first
+    #[command(after_help = "Examples:\n  defenseclaw sandbox review --diff\n  \
+        defenseclaw sandbox review --accept .vscode")]
+    Review(review::Args),
+    /// Take back what the last run did to the project
+    #[command(after_help = "Examples:\n  defenseclaw sandbox undo --preview\n  \
+        defenseclaw sandbox undo --turn 1\n  defenseclaw sandbox undo src/main.rs")]
+    Undo(undo::Args),
+    /// Bring back the work done on a copy
+    #[command(after_help = "Example:\n  defenseclaw sandbox pull app-k3x9 --branch")]
+    Pull(pull::Args),
     /// Show the tool calls and connections that were judged
     #[command(after_help = "Examples:\n  defenseclaw sandbox activity -f\n  \
         defenseclaw sandbox activity --verdict deny --since 2h --json > denials.jsonl")]
@@ -112,10 +132,13 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         Command::Status(args) => inspect::status(home, args),
         Command::Logs(args) => inspect::logs(home, args),
         Command::Start { name } => context.start(&name),
-        Command::Stop(args) => args.names.iter().try_for_each(|name| lifecycle::stop(home, name)),
-        Command::Delete(args) => {
-            args.names.iter().try_for_each(|name| lifecycle::delete(home, name))
+        Command::Stop(args) => args.names.iter().try_for_each(|name| context.stop(name)),
+        Command::Delete { names, force } => {
+            names.names.iter().try_for_each(|name| context.delete(name, force))
         }
+        Command::Review(args) => review::run(context, args),
+        Command::Undo(args) => undo::run(context, args),
+        Command::Pull(args) => pull::run(context, args),
         Command::Unblock(args) => network::unblock(home, args),
         Command::Destinations(args) => network::destinations(home, args),
         Command::Setup(args) => setup::run(context, args),

@@ -16,7 +16,8 @@ use crate::sandbox::lifecycle::Context;
 use crate::sandbox::limits::{Cpu, Memory};
 use crate::sandbox::run::{Ready, RunRequest, Task};
 use crate::sandbox::session::{Console, Ending};
-use crate::sandbox::{Name, Options, SandboxError};
+use crate::sandbox::{Folder, Name, Options, SandboxError, door};
+use crate::workspace::{Choices, listed};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -34,7 +35,7 @@ pub struct Run {
     /// Run in the background, and print the sandbox's name
     #[arg(short, long)]
     detach: bool,
-    /// Ask nothing before the start
+    /// Ask nothing before the start or after the end
     #[arg(short, long)]
     yes: bool,
     /// What isolates the sandbox
@@ -58,6 +59,18 @@ pub struct Run {
     /// Make this port of the host's loopback answer at 127.0.0.1 inside
     #[arg(long, value_name = "PORT", value_parser = host_port)]
     host_port: Vec<u16>,
+    /// Work on a private copy of the project, which `pull` brings back
+    #[arg(long)]
+    copy: bool,
+    /// Let the agent see the secret files that match, as a line of .gitignore would
+    #[arg(long, value_name = "GLOB")]
+    unmask: Vec<String>,
+    /// Let the agent change what matches, though it is protected or too large to undo
+    #[arg(long, value_name = "GLOB")]
+    writable: Vec<String>,
+    /// How much of the project a snapshot or a copy may hold [default: 2G]
+    #[arg(long, value_name = "SIZE")]
+    undo_budget: Option<Memory>,
     /// Let the agent read another folder, at its own path
     #[arg(long, value_name = "DIR")]
     context: Vec<PathBuf>,
@@ -92,6 +105,12 @@ pub struct Connect {
     /// Open a shell and not the agent
     #[arg(long, conflicts_with_all = ["prompt", "args"])]
     shell: bool,
+    /// First send the project's newer changes into the sandbox's copy
+    #[arg(long)]
+    refresh: bool,
+    /// Ask nothing after the end
+    #[arg(short, long)]
+    yes: bool,
     #[command(flatten)]
     task: TaskArgs,
 }
@@ -137,6 +156,12 @@ pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
             context: args.context,
             cpu: args.cpu,
             memory: args.memory,
+            workspace: Choices {
+                copy: args.copy,
+                unmask: args.unmask,
+                writable: args.writable,
+                undo_budget: args.undo_budget.map(|size| size.bytes),
+            },
             han: args.han.then(crate::han::User::from_env).transpose()?,
             ..Options::default()
         }),
@@ -146,13 +171,14 @@ pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
     if !ready.record.temporary || io::stderr().is_terminal() {
         banner(&ready);
     }
-    view(context, ready)
+    view(context, ready, !args.yes)
 }
 
 pub fn connect(context: Context, args: Connect) -> miette::Result<ExitCode> {
-    let ready = context.connect(&args.name, (!args.shell).then(|| args.task.into()))?;
+    let ready =
+        context.connect(&args.name, (!args.shell).then(|| args.task.into()), args.refresh)?;
     banner(&ready);
-    view(context, ready)
+    view(context, ready, !args.yes)
 }
 
 pub fn exec(context: Context, args: Exec) -> miette::Result<ExitCode> {
@@ -160,11 +186,11 @@ pub fn exec(context: Context, args: Exec) -> miette::Result<ExitCode> {
     if args.tty || args.no_tty {
         console = console.allocating(args.tty);
     }
-    view(context, context.exec(&args.name, args.command, args.workdir.as_deref(), console)?)
+    view(context, context.exec(&args.name, args.command, args.workdir.as_deref(), console)?, false)
 }
 
-fn view(context: Context, ready: Ready) -> miette::Result<ExitCode> {
-    let name = ready.record.name.clone();
+fn view(context: Context, ready: Ready, may_ask: bool) -> miette::Result<ExitCode> {
+    let (record, name) = (ready.record.clone(), ready.record.name.clone());
     let finished = match context.view(ready) {
         Ok(finished) => finished,
         Err(error) => {
@@ -175,8 +201,17 @@ fn view(context: Context, ready: Ready) -> miette::Result<ExitCode> {
             return Ok(ExitCode::from(status));
         }
     };
-    if let Some(summary) = finished.summary.filter(|summary| *summary != Summary::default()) {
-        summarise(&name, &summary);
+    if let Some(summary) = finished.summary.as_ref().filter(|it| **it != Summary::default()) {
+        summarise(&name, summary);
+    }
+    let is_over =
+        finished.summary.is_some() && !door::is_running(&Folder::of(context.home, &name))?;
+    if finished.holds_work {
+        note(format_args!(
+            "The work is in the sandbox {name}. Bring it back: defenseclaw sandbox pull {name}"
+        ));
+    } else if may_ask && is_over && !record.resolved.is_copy && Console::detect().can_prompt() {
+        super::review::ask_to_keep(context, &record)?;
     }
     match finished.ending {
         Ending::Exited(status) => Ok(ExitCode::from(status)),
@@ -184,16 +219,20 @@ fn view(context: Context, ready: Ready) -> miette::Result<ExitCode> {
     }
 }
 
-fn banner(Ready { record, resumed, .. }: &Ready) {
+fn banner(Ready { record, resumed, hidden, .. }: &Ready) {
     let prompts = if record.resolved.safe { ", the agent's own prompts kept" } else { "" };
     note(format_args!(
-        "{} sandbox {}: {} in {}, {} pack{prompts}",
+        "{} sandbox {}: {} in {}{}, {} pack{prompts}",
         if *resumed { "Resuming" } else { "New" },
         record.name,
         record.harness,
+        if record.resolved.is_copy { "a copy of " } else { "" },
         record.project.display(),
         record.resolved.pack,
     ));
+    if !hidden.is_empty() {
+        note(format_args!("Hidden from it: {}. `--unmask` reveals one.", listed(hidden)));
+    }
 }
 
 fn summarise(name: &Name, summary: &Summary) {

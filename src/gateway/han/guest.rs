@@ -11,16 +11,16 @@ use std::time::{Duration, Instant};
 
 use launchers::files::service::{Query, ROLE, ReadAnswer};
 use launchers::layout::{BIN_DIR, GUEST_NAME, HOME};
-use launchers::wire::{Run, frame};
+use launchers::wire::{Reply, Run, frame};
 use serde::de::DeserializeOwned;
 
-use super::channel::Channel;
 use super::outside::Outside;
 use crate::digest::Digest;
 use crate::gateway::lock;
 use crate::gateway::watch::Watched;
 use crate::han::site::{Entry, Files, Hash, Job, Kind, Progress, Running, Site};
 use crate::han::walk;
+use crate::sandbox::piped::Piped;
 use crate::sandbox::run::new_run;
 
 const MAX_ANSWER_BYTES: usize = 32 << 20;
@@ -32,11 +32,12 @@ const CLEAN_UP: Duration = Duration::from_secs(1);
 pub struct Guest {
     pub sandbox: Arc<Watched>,
     pub outside: Outside,
+    workdir: PathBuf,
     deadline: Instant,
     /// Where the user's plugins are put for this event alone, so that no edit to them lasts.
     scratch: PathBuf,
     /// The guest's file service, from the first question on.
-    service: Mutex<Option<Channel>>,
+    service: Mutex<Option<Piped>>,
     streams: Mutex<Vec<Weak<UnixStream>>>,
     is_broken: AtomicBool,
 }
@@ -45,6 +46,7 @@ impl Guest {
     pub fn new(sandbox: Arc<Watched>, deadline: Instant) -> Self {
         Self {
             outside: Outside { project: sandbox.record.project.clone() },
+            workdir: sandbox.record.workdir(),
             sandbox,
             deadline,
             scratch: format!("/tmp/han-{:016x}", fastrand::u64(..)).into(),
@@ -55,7 +57,7 @@ impl Guest {
     }
 
     pub fn project(&self) -> &Path {
-        &self.sandbox.record.project
+        &self.workdir
     }
 
     /// Has the file service clear up and exit.
@@ -81,10 +83,10 @@ impl Guest {
         }
     }
 
-    fn open(&self, run: Run) -> io::Result<Channel> {
+    fn open(&self, run: Run) -> io::Result<Piped> {
         let mut streams = lock(&self.streams);
         self.ensure_unbroken()?;
-        let channel = Channel::open(&self.sandbox.folder, run)?;
+        let channel = Piped::open(&self.sandbox.folder, run)?;
         streams.push(Arc::downgrade(&channel.stream));
         Ok(channel)
     }
@@ -195,5 +197,22 @@ impl Site for Guest {
         channel.feed(job.input);
         channel.end_input();
         Ok(Box::new(channel))
+    }
+}
+
+impl Running for Piped {
+    fn next(&mut self, patience: Duration) -> io::Result<Option<Progress>> {
+        let deadline = Instant::now() + patience;
+        loop {
+            return Ok(
+                match self.next_reply(deadline.saturating_duration_since(Instant::now()))? {
+                    Some(Reply::Stdout(bytes)) => Some(Progress::Stdout(bytes)),
+                    Some(Reply::Stderr(bytes)) => Some(Progress::Stderr(bytes)),
+                    Some(Reply::Exited(status)) => Some(Progress::Exited(status.into())),
+                    Some(_) => continue,
+                    None => None,
+                },
+            );
+        }
     }
 }

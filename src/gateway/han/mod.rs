@@ -1,6 +1,5 @@
 //! `--han`: once policy has let a hook through, Han's plugins get their turn, inside the sandbox.
 
-mod channel;
 mod guest;
 mod outside;
 

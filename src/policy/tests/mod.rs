@@ -19,7 +19,7 @@ use super::{Action, Effect, Policy, Source, Verdict};
 
 fn places() -> Places {
     let [home, project, sandbox_home] = ["/home/dev", "/home/dev/project", "/none"].map(Into::into);
-    Places { home, project, sandbox_home, is_host: false }
+    Places { home, project, sandbox_home, is_host: false, copy: None }
 }
 
 /// A user's rules, as the items of a YAML list.

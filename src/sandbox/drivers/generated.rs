@@ -26,6 +26,7 @@ pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
         (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
     ];
     let files = files.into_iter().map(|(path, contents)| (path.into(), contents));
-    let files = files.chain(room.record.resolved.toolchains.files.clone());
+    let files =
+        files.chain(room.record.resolved.toolchains.files.clone()).chain(room.shield.files.clone());
     Ok(files.chain(network::roots_file(room.home, room.record)?).collect())
 }

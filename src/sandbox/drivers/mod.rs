@@ -3,12 +3,17 @@
 mod generated;
 pub mod native;
 
+use std::io;
+
+use launchers::wire::Cover;
 use serde::{Deserialize, Serialize};
 
 use super::door::Door;
+use super::folder::Lock;
 use super::{Folder, Record};
 use crate::home::Home;
 use crate::image::Image;
+use crate::workspace::shield::Shield;
 
 #[derive(
     Clone,
@@ -32,7 +37,10 @@ pub enum Driver {
 pub struct Room<'a> {
     pub home: &'a Home,
     pub folder: &'a Folder,
+    pub lock: &'a Lock,
     pub record: &'a Record,
+    /// What to mount over a live project, and files that go with it.
+    pub shield: &'a Shield,
     pub image: &'a Image,
 }
 
@@ -48,6 +56,13 @@ impl Driver {
     pub fn start(self, room: &Room) -> miette::Result<Door> {
         match self {
             Self::Native => Ok(native::start(room)?),
+        }
+    }
+
+    /// Adds covers to a running sandbox's project. One that is there already is no error.
+    pub fn cover(self, folder: &Folder, record: &Record, covers: Vec<Cover>) -> io::Result<()> {
+        match self {
+            Self::Native => native::cover(folder, record, covers),
         }
     }
 

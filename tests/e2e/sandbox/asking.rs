@@ -36,7 +36,7 @@ fn the_user_answers_once_always_or_no_in_the_agents_terminal() {
         world.script_kiro(&["touch a", "touch a", "touch b", "touch b", "touch c"].map(shell_call));
     let mut terminal = Terminal::open(&world);
     terminal
-        .enter(&format!("$dc sandbox run kiro -e KIRO_API_KEY=x {script}"))
+        .enter(&format!("$dc sandbox run kiro -y -e KIRO_API_KEY=x {script}"))
         .expect("Kiro is ready")
         .enter("Go");
 

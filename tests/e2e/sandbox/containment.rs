@@ -6,7 +6,7 @@ use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{SocketAddr, UnixListener};
 
-use crate::support::{Account, Run, World, is_root_or_skip, skip};
+use crate::support::{Account, Run, World, is_root_or_skip};
 
 as_both_accounts!(
     the_agent_is_an_unprivileged_user_in_namespaces_of_its_own,
@@ -151,12 +151,18 @@ fn a_hosts_socket_in_the_project_is_out_of_reach(account: Account) {
     let world = World::new(account);
     world.add_probe();
     world.inside(&[], "./probe own-socket own.sock").prints("ok");
-    if launchers::sys::process::landlock_version() < 9 {
-        return skip("it needs Landlock 9");
-    }
     let _daemon = UnixListener::bind(world.project.join("daemon.sock")).unwrap();
     world.own(&world.project.join("daemon.sock"));
-    assert_probe_fails(&world, "unix daemon.sock", "Permission denied");
+    world.outside("./probe unix daemon.sock").prints("ok");
+    world.start_box(&[]);
+    let _later = UnixListener::bind(world.project.join("later.sock")).unwrap();
+    world.own(&world.project.join("later.sock"));
+    world.judge("ls").succeeds();
+    for socket in ["daemon.sock", "later.sock"] {
+        assert!(!world.exec(&format!("./probe unix {socket}")).succeeds().stdout.contains("ok"));
+    }
+    // What the agent's last run left must not be in its way.
+    world.exec("./probe own-socket own.sock").prints("ok");
 }
 
 fn dangerous_system_calls_are_refused(account: Account) {

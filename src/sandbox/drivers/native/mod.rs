@@ -11,18 +11,18 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
-use launchers::room::plan::{Failure, Outcome};
-use launchers::wire::{Request, frame};
+use launchers::room::plan::{Failure, LateCovers, Outcome};
+use launchers::wire::{Cover, Request, frame};
 use miette::Diagnostic;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::{Manner, Room};
-use crate::sandbox::SandboxError;
 use crate::sandbox::door::{self, Door};
+use crate::sandbox::{Folder, Record, SandboxError};
 use crate::yaml::YamlError;
 
 /// The agent's id on the host when root starts the sandbox. It is in a range that systemd leaves
@@ -65,8 +65,9 @@ pub fn start(room: &Room) -> Result<Door, NativeError> {
         .arg(launchers::room::ROLE)
         .current_dir(folder.path())
         .stdin(Stdio::from(OwnedFd::from(guest_end)))
-        .stdout(log.try_clone()?)
-        .stderr(log)
+        .stdout(log)
+        // If we are killed now, nobody may take the sandbox for stopped while it is still starting.
+        .stderr(room.lock.share()?)
         .spawn()?;
     groups.enter(parent.id())?;
     // Made while the guest loads.
@@ -83,6 +84,26 @@ pub fn start(room: &Room) -> Result<Door, NativeError> {
             Err(NativeError::Isolation { remedy: diagnosis::remedy(&failure), failure })
         }
     }
+}
+
+/// The guest does it from outside, in a process that has the sandbox's rights for that long.
+pub fn cover(folder: &Folder, record: &Record, covers: Vec<Cover>) -> io::Result<()> {
+    let late = LateCovers {
+        door: door::FILE.into(),
+        host_id: host_id(),
+        project: record.project.clone(),
+        covers,
+    };
+    let (stream, guest_end) = UnixStream::pair()?;
+    let guest_end = OwnedFd::from(guest_end);
+    let mut command = Command::new(&record.resolved.guest);
+    command.arg(launchers::room::covers::ROLE).env_clear().current_dir(folder.path());
+    let mut helper = command.stdin(guest_end.try_clone()?).stdout(guest_end).spawn()?;
+    drop(command);
+    let outcome: io::Result<Outcome> =
+        frame::write(&stream, &late).and_then(|()| frame::read(&stream));
+    helper.wait()?;
+    outcome?.map_err(io::Error::other)
 }
 
 /// Makes a file of ours in the agent's home the agent's own.

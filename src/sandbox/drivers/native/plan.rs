@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use launchers::layout::HOME;
+use launchers::layout::{HOME, OUTSIDE_GIT_DIR};
 use launchers::room::plan::{Mount, Plan, Source};
 
 use super::{NativeError, host_base, lent};
@@ -35,6 +35,7 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
         files: generated::files(room)?,
         links: LINKS.iter().map(|&(link, target)| (link.into(), target.into())).collect(),
         mounts: Vec::new(),
+        covers: room.shield.covers.clone(),
         door: door::FILE.into(),
         host_ports: record.options.host_ports.clone(),
         max_tasks: limits::MAX_TASKS,
@@ -63,7 +64,12 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
     for Mount { source, target } in lent::mounts(record)? {
         mount(source, &target);
     }
-    mount(Source::Project(record.project.clone()), &record.project);
+    if !record.resolved.is_copy {
+        mount(Source::Project(record.project.clone()), &record.project);
+    }
+    if room.shield.covers.iter().any(|cover| cover.target == OUTSIDE_GIT_DIR) {
+        mount(Source::Empty, OUTSIDE_GIT_DIR.as_ref());
+    }
     Ok(plan)
 }
 

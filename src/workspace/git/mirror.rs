@@ -1,0 +1,348 @@
+//! Keeps the shared files of a real git directory and of the sandbox's likeness of it the same.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, UNIX_EPOCH};
+
+use launchers::confined::{Edit, Kind, Root, Status};
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+
+use super::GitDir;
+use crate::digest::Digest;
+use crate::workspace::error::{Result, about, if_present};
+use crate::workspace::files::{Files, Names, beneath};
+use crate::workspace::history::capture::has_settled;
+
+const MAX_FILE_BYTES: u64 = 1 << 30;
+/// In a lock of ours, so that we know one that we were killed holding.
+const LOCK_MARK: &[u8] = b"defenseclaw\n";
+/// Where the agent's value of a ref goes if the user moved the ref in the same instant.
+const DISPLACED: &str = "refs/defenseclaw";
+
+const REAL: usize = 0;
+const PRIVATE: usize = 1;
+
+/// What is stored of a mirror.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pair {
+    pub real: GitDir,
+    /// The private top's name, and this directory's path in it.
+    pub top: String,
+    pub prefix: OsString,
+    pub uses_sha256: bool,
+    /// Each file as it was when both sides last agreed.
+    agreed: BTreeMap<OsString, Agreed>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Agreed {
+    digest: Digest,
+    /// By side: a status that is known to mean this digest.
+    statuses: [Option<Status>; 2],
+}
+
+pub struct Mirror {
+    pub real: Root,
+    pub private: Root,
+}
+
+/// One file to copy or, with no digest, to remove.
+pub struct Step {
+    path: PathBuf,
+    from: usize,
+    digest: Option<Digest>,
+    /// What the other side had.
+    replaces: Option<Digest>,
+    /// Where it goes, if not to the same path.
+    displaced: Option<PathBuf>,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    /// A lock of the user's git that held a file up.
+    pub locked: Option<PathBuf>,
+    /// The names of all locks that did, on either side.
+    pub awaited: BTreeSet<OsString>,
+    pub notices: Vec<String>,
+}
+
+impl Pair {
+    pub fn new(real: GitDir, top: String, prefix: &Path, uses_sha256: bool) -> Self {
+        Self { real, top, prefix: prefix.into(), uses_sha256, agreed: BTreeMap::new() }
+    }
+
+    /// Whether the two differ at most in what only saves reading.
+    pub fn agrees_like(&self, other: &Self) -> bool {
+        let [ours, theirs] =
+            [self, other].map(|pair| pair.agreed.iter().map(|(path, it)| (path, it.digest)));
+        ours.eq(theirs)
+    }
+
+    fn place(&self, side: usize, path: &Path) -> PathBuf {
+        if side == REAL { path.into() } else { beneath(self.prefix.as_ref(), path) }
+    }
+}
+
+impl Step {
+    pub fn is_export(&self) -> bool {
+        self.from == PRIVATE
+    }
+
+    /// Whether it may leave commits with no ref or log to keep them from git's collector.
+    pub fn may_orphan(&self) -> bool {
+        let drops_ref = self.digest.is_none() && self.path.iter().any(|name| name == "refs");
+        self.is_export() && (drops_ref || self.path == Path::new("packed-refs"))
+    }
+}
+
+impl Mirror {
+    /// Shows `visit` each folder in which a shared file can change.
+    pub fn folders(&mut self, pair: &Pair, visit: &mut dyn FnMut(&mut Root, &Path)) -> Result<()> {
+        for side in [REAL, PRIVATE] {
+            let prefix = pair.place(side, "".as_ref());
+            pair.real.list(&mut Names { root: self.side(side), visit }, &prefix)?;
+        }
+        Ok(())
+    }
+
+    /// What would make the sides agree. The objects that the steps name exist by the time it returns.
+    pub fn plan(&mut self, pair: &mut Pair) -> Result<Vec<Step>> {
+        let [real, private] = [self.digests(pair, REAL)?, self.digests(pair, PRIVATE)?];
+        let head = Path::new("HEAD");
+        // A directory that has lost its HEAD is being deleted, and that is nobody's work.
+        if pair.real.has_state
+            && (!real.contains_key(head) || !private.contains_key(head))
+            && !pair.agreed.is_empty()
+        {
+            return Ok(Vec::new());
+        }
+        let agreed =
+            |pair: &Pair, path: &Path| pair.agreed.get(path.as_os_str()).map(|it| it.digest);
+        let user_moved_refs = real.iter().any(|(path, &digest)| {
+            (path == head || path.starts_with("refs/heads")) && agreed(pair, path) != Some(digest)
+        });
+        let known: Vec<PathBuf> = pair.agreed.keys().map(Into::into).collect();
+        let mut steps = Vec::new();
+        for path in real.keys().chain(private.keys()).chain(&known).collect::<BTreeSet<_>>() {
+            let now = [real.get(path).copied(), private.get(path).copied()];
+            let base = agreed(pair, path);
+            let step = |from: usize| Step {
+                path: path.clone(),
+                from,
+                digest: now[from],
+                replaces: now[1 - from],
+                displaced: None,
+            };
+            if now[REAL] == now[PRIVATE] {
+                if base != now[REAL] {
+                    agree(pair, path, now[REAL]);
+                }
+            } else if now[REAL] == base
+                || (path == "index" && now[PRIVATE] != base && !user_moved_refs)
+            {
+                // When both wrote the index, the user's side is nearly always an editor refreshing it.
+                steps.push(step(PRIVATE));
+            } else {
+                if now[PRIVATE].is_some() && now[PRIVATE] != base && path.starts_with("refs") {
+                    let name = format!(
+                        "{DISPLACED}/{}",
+                        now[PRIVATE].map(|it| it.short()).unwrap_or_default()
+                    );
+                    steps.push(Step {
+                        displaced: Some(name.into()),
+                        replaces: None,
+                        ..step(PRIVATE)
+                    });
+                }
+                steps.push(step(REAL));
+            }
+        }
+        // No ref may vanish on its way into the packed ones, nor a list name what is not there yet.
+        steps.sort_by_key(|step| match step.path.to_str() {
+            Some("packed-refs") => 0,
+            _ if step.digest.is_none() && !step.path.starts_with("reftable") => 1,
+            Some("HEAD" | "index" | "reftable/tables.list") => 3,
+            _ if step.digest.is_none() => 4,
+            _ => 2,
+        });
+        Ok(steps)
+    }
+
+    pub fn carry_out(
+        &mut self,
+        pair: &mut Pair,
+        steps: &[Step],
+        outcome: &mut Outcome,
+    ) -> Result<()> {
+        let is_foreign = steps.iter().any(Step::is_export).then(|| pair.real.foreign_branches());
+        for step in steps {
+            if step.is_export()
+                && is_foreign.as_ref().is_some_and(|is_foreign| is_foreign(&step.path))
+            {
+                continue;
+            }
+            match self.copy(pair, step, outcome) {
+                // The agent can make its own side whatever it likes, and has only itself to blame.
+                Err(_) if !step.is_export() && !pair.agreed.is_empty() => {}
+                // A ref that cannot exist beside one of the user's, as `a/b` cannot beside `a`.
+                Err(error)
+                    if launchers::confined::is_absent(&error)
+                        || error.kind() == io::ErrorKind::IsADirectory => {}
+                copied => copied.map_err(about(&pair.real.path().join(&step.path)))?,
+            }
+        }
+        Ok(self.private.finish()?)
+    }
+
+    fn copy(&mut self, pair: &mut Pair, step: &Step, outcome: &mut Outcome) -> io::Result<()> {
+        let to = 1 - step.from;
+        let source = read(self.side(step.from), &pair.place(step.from, &step.path))?;
+        // If it has changed again, we hear of that and come back.
+        if source.as_ref().map(|(bytes, _)| Digest::of(bytes)) != step.digest
+            || (step.is_export()
+                && source.as_ref().is_some_and(|(bytes, _)| !is_inert(&step.path, bytes)))
+        {
+            return Ok(());
+        }
+        let owner = Some(self.real.status()?.owner);
+        let target = pair.place(to, step.displaced.as_ref().unwrap_or(&step.path));
+        let root = self.side(to);
+        root.create_folders(target.parent().unwrap_or(&target), owner)?;
+        let Some(lock) = take_lock(root, &target)? else {
+            let lock = lock_of(&target);
+            outcome.awaited.extend(lock.file_name().map(Into::into));
+            if to == REAL {
+                outcome.locked = Some(pair.real.path().join(lock));
+            }
+            return Ok(());
+        };
+        let written = (|| {
+            if read(root, &target)?.map(|(bytes, _)| Digest::of(&bytes)) != step.replaces {
+                return Ok(false);
+            }
+            // Git compares the index's time with its files', so the time is kept.
+            let edit = source.as_ref().map_or(Edit::Remove, |(_, modified)| Edit::File {
+                mode: 0o644,
+                modified: *modified,
+            });
+            root.edit(&target, &edit, owner, source.as_ref().map_or(&[][..], |(bytes, _)| bytes))
+                .map(|()| true)
+        })();
+        root.edit(&lock, &Edit::Remove, None, io::empty())?;
+        match (written?, &step.displaced) {
+            (false, _) => {}
+            (true, Some(displaced)) => outcome.notices.push(format!(
+                "You and the agent moved {} at the same time. The agent's commit is at {}.",
+                step.path.display(),
+                displaced.display()
+            )),
+            (true, None) => agree(pair, &step.path, step.digest),
+        }
+        // An empty folder would stand in the way of a ref, or look like a rebase under way.
+        let is_needed = |it: &Path| {
+            it.as_os_str().is_empty() || it.parent() == Some("refs".as_ref()) || it == "refs"
+        };
+        for folder in
+            step.path.ancestors().skip(1).take_while(|it| source.is_none() && !is_needed(it))
+        {
+            let _ = root.edit(&pair.place(to, folder), &Edit::Remove, None, io::empty());
+        }
+        Ok(())
+    }
+
+    fn digests(&mut self, pair: &mut Pair, side: usize) -> Result<BTreeMap<PathBuf, Digest>> {
+        let prefix = pair.place(side, "".as_ref());
+        let tree = pair.real.list(self.side(side), &prefix)?;
+        let mut digests = BTreeMap::new();
+        for (folder, entry) in tree.entries().filter(|(_, entry)| entry.item.kind == Kind::File) {
+            let (path, status) = (folder.join(&entry.item.name), entry.item.status);
+            let place = pair.place(side, &path);
+            let agreed = pair.agreed.get_mut(path.as_os_str());
+            let digest = match agreed {
+                Some(agreed) if agreed.statuses[side] == Some(status) => agreed.digest,
+                agreed => {
+                    let is_settled = has_settled(status.changed);
+                    let Some((bytes, _)) = read(self.side(side), &place)? else { continue };
+                    let digest = Digest::of(&bytes);
+                    if let Some(agreed) = agreed.filter(|it| it.digest == digest && is_settled) {
+                        agreed.statuses[side] = Some(status);
+                    }
+                    digest
+                }
+            };
+            digests.insert(path, digest);
+        }
+        Ok(digests)
+    }
+
+    fn side(&mut self, side: usize) -> &mut Root {
+        if side == REAL { &mut self.real } else { &mut self.private }
+    }
+}
+
+fn agree(pair: &mut Pair, path: &Path, digest: Option<Digest>) {
+    match digest {
+        Some(digest) => pair.agreed.insert(path.into(), Agreed { digest, statuses: [None; 2] }),
+        None => pair.agreed.remove(path.as_os_str()),
+    };
+}
+
+fn read(root: &mut Root, path: &Path) -> io::Result<Option<(Vec<u8>, std::time::SystemTime)>> {
+    let Some(file) = if_present(root.file(path))? else { return Ok(None) };
+    let metadata = file.metadata()?;
+    let mut bytes = Vec::new();
+    // Nothing that git writes is so large, and an empty file is as useless.
+    file.take(if metadata.len() > MAX_FILE_BYTES { 0 } else { MAX_FILE_BYTES })
+        .read_to_end(&mut bytes)?;
+    Ok(Some((bytes, metadata.modified().unwrap_or(UNIX_EPOCH + Duration::ZERO))))
+}
+
+/// Whether the file is one that git would write, and makes git run nothing.
+fn is_inert(path: &Path, bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes.get(..1 << 20).unwrap_or(bytes));
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let first_words = || text.lines().filter_map(|line| line.split_whitespace().next());
+    // With a HEAD that it cannot read, git looks for another repository, which the agent could supply.
+    if path == "HEAD" || path.starts_with("refs") {
+        let is_id =
+            |id: &str| matches!(id.len(), 40 | 64) && id.bytes().all(|it| it.is_ascii_hexdigit());
+        text.starts_with("ref: refs/") || is_id(text.trim_end())
+    } else if path.starts_with("rebase-merge")
+        || path.starts_with("rebase-apply")
+        || path.starts_with("sequencer")
+    {
+        let runs_commands =
+            name.contains("todo") && first_words().any(|word| word == "x" || word == "exec");
+        let picks_a_program = (name == "strategy" && text.trim() != "ort")
+            || (name == "opts" && text.to_lowercase().contains("strategy"));
+        bytes.len() <= text.len() && !runs_commands && !picks_a_program
+    } else {
+        true
+    }
+}
+
+fn lock_of(path: &Path) -> PathBuf {
+    path.with_added_extension("lock")
+}
+
+/// Takes the lock that git takes, unless git has it.
+fn take_lock(root: &mut Root, path: &Path) -> io::Result<Option<PathBuf>> {
+    let lock = lock_of(path);
+    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+    match root.at(&lock, |folder, name| {
+        Ok(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(0o644))?)
+    }) {
+        Ok(file) => std::fs::File::from(file).write_all(LOCK_MARK).map(|()| Some(lock)),
+        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
+            let is_stale = root.item(&lock)?.is_some_and(|it| {
+                it.status.size == LOCK_MARK.len() as u64
+                    && has_settled(it.status.changed.saturating_add(1_000_000_000))
+            }) && root.read_start(&lock)?.is_some_and(|bytes| bytes == LOCK_MARK);
+            Ok(is_stale.then_some(lock))
+        }
+        Err(error) => Err(error),
+    }
+}

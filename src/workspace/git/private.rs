@@ -1,0 +1,202 @@
+//! Makes the sandbox's own git directories, and lists the mounts that put them in place.
+
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use launchers::confined::{Edit, Root};
+use launchers::layout::OUTSIDE_GIT_DIR;
+use launchers::wire::Cover;
+
+use super::command::alternates;
+use super::config::Config;
+use super::mirror::{Mirror, Outcome, Pair};
+use super::{Checkout, Repositories};
+use crate::workspace::error::Result;
+use crate::workspace::files::beneath;
+
+/// Beneath a private git directory, where the real one's objects show.
+const BORROWED: &str = "host";
+pub const EXCLUDE_FILE: &str = "info/exclude";
+
+#[derive(Default)]
+pub struct Private {
+    pub covers: Vec<Cover>,
+    pub pairs: Vec<Pair>,
+    /// Each checkout's folder, and its file of patterns to ignore as a path beneath `folder`.
+    pub exclude_files: Vec<(PathBuf, PathBuf)>,
+}
+
+struct Builder<'a> {
+    project: &'a Path,
+    folder: &'a Path,
+    tops: &'a [PathBuf],
+    root: Root,
+    owner: Option<(u32, u32)>,
+    made: Private,
+}
+
+/// `folder` is empty. There is one of `configs` for each checkout.
+pub fn make(
+    project: &Path,
+    repositories: &Repositories,
+    configs: &[Config],
+    folder: &Path,
+) -> Result<Private> {
+    let owner = Some(Root::open(project)?.status()?.owner);
+    let (tops, root) = (&repositories.tops, Root::open(folder)?);
+    let mut builder = Builder { project, folder, tops, root, owner, made: Private::default() };
+    for top in tops {
+        let (private, inside) = builder.locate(top);
+        builder.root.create_folders(&private, owner)?;
+        builder.cover(&folder.join(private), &inside, true);
+    }
+    for git_dir in repositories.git_dirs() {
+        let mut checkouts = repositories.checkouts.iter().zip(configs);
+        let uses = |it: &Checkout| it.git_dir == git_dir.path() || it.common_dir == git_dir.path();
+        let (Some((checkout, config)), Some(real)) =
+            (checkouts.find(|(it, _)| uses(it)), git_dir.open()?)
+        else {
+            continue;
+        };
+        if git_dir.is_common() {
+            builder.add_common(checkout, config, git_dir.has_state)?;
+        }
+        let (private, _) = builder.locate(git_dir.path());
+        builder.root.create_folders(&private, owner)?;
+        let mut names = private.iter();
+        let top = names.next().unwrap_or_default().to_string_lossy().into_owned();
+        let mut mirror = Mirror { real, private: Root::open(&folder.join(&top))? };
+        let mut pair = Pair::new(git_dir, top, names.as_path(), checkout.uses_sha256());
+        let mut steps = mirror.plan(&mut pair)?;
+        steps.retain(|step| !step.is_export());
+        mirror.carry_out(&mut pair, &steps, &mut Outcome::default())?;
+        builder.made.pairs.push(pair);
+    }
+    for (index, (checkout, config)) in repositories.checkouts.iter().zip(configs).enumerate() {
+        builder.add_checkout(index, checkout, config)?;
+    }
+    Ok(builder.made)
+}
+
+impl Builder<'_> {
+    fn add_common(
+        &mut self,
+        checkout: &Checkout,
+        config: &Config,
+        has_state: bool,
+    ) -> io::Result<()> {
+        let real = &checkout.common_dir;
+        let (private, inside) = self.locate(real);
+        self.root.create_folders(&private.join("refs"), self.owner)?;
+        self.write(
+            &private.join("config"),
+            config.cleaned(&real.join("config")) + &config.for_sandbox(),
+        )?;
+        let read = |name: &str| std::fs::read(real.join(name));
+        self.write(&private.join(EXCLUDE_FILE), config.ignored(real))?;
+        // With the main worktree's HEAD, git knows which branch is not the agent's to take.
+        for name in
+            ["info/attributes", "info/grafts"].into_iter().chain((!has_state).then_some("HEAD"))
+        {
+            read(name).map_or(Ok(()), |bytes| self.write(&private.join(name), bytes))?;
+        }
+
+        let objects = real.join("objects");
+        let mut borrowed = String::new();
+        for (index, source) in [objects.clone()].into_iter().chain(alternates(&objects)).enumerate()
+        {
+            let name = format!("{BORROWED}/{index}/objects");
+            borrowed += &format!("../{name}\n");
+            self.borrow(&source, &private, &inside, &name)?;
+            // It names host paths, of which git inside would complain.
+            if source.join("info/alternates").is_file() {
+                self.write("empty".as_ref(), "")?;
+                self.cover(
+                    &self.folder.join("empty"),
+                    &inside.join(name).join("info/alternates"),
+                    false,
+                );
+            }
+        }
+        self.write(&private.join("objects/info/alternates"), borrowed)?;
+        // Git LFS looks beside each folder that objects are borrowed from.
+        self.borrow(
+            &real.join("lfs/objects"),
+            &private,
+            &inside,
+            &format!("{BORROWED}/0/lfs/objects"),
+        )?;
+        self.borrow(&real.join("hooks"), &private, &inside, "hooks")
+    }
+
+    fn add_checkout(
+        &mut self,
+        index: usize,
+        checkout: &Checkout,
+        config: &Config,
+    ) -> io::Result<()> {
+        let (private, inside) = self.locate(&checkout.git_dir);
+        let (private_common, common_inside) = self.locate(&checkout.common_dir);
+        let line = |start: &str, path: &Path| {
+            [start.as_bytes(), path.as_os_str().as_bytes(), b"\n"].concat()
+        };
+        let dot_git = checkout.worktree.join(".git");
+        if checkout.git_dir != checkout.common_dir {
+            self.write(&private.join("commondir"), line("", &common_inside))?;
+            self.write(&private.join("gitdir"), line("", &dot_git))?;
+        }
+        let own_settings = config.cleaned(&checkout.git_dir.join("config.worktree"));
+        if !own_settings.is_empty() {
+            self.write(&private.join("config.worktree"), own_settings)?;
+        }
+        if checkout.has_pointer() {
+            let pointer = PathBuf::from(format!("pointer-{index}"));
+            self.write(&pointer, line("gitdir: ", &inside))?;
+            self.cover(&self.folder.join(pointer), &dot_git, false);
+        }
+        let worktree = checkout.worktree.strip_prefix(self.project).unwrap_or(&checkout.worktree);
+        self.made.exclude_files.push((worktree.into(), private_common.join(EXCLUDE_FILE)));
+        Ok(())
+    }
+
+    /// A real git directory's likeness: beneath our folder, and inside the sandbox.
+    fn locate(&self, git_dir: &Path) -> (PathBuf, PathBuf) {
+        let mut tops = self.tops.iter().enumerate();
+        let found =
+            tops.find_map(|(index, top)| Some((index, top, git_dir.strip_prefix(top).ok()?)));
+        let Some((index, top, rest)) = found else { return Default::default() };
+        let inside = if top.starts_with(self.project) { top } else { Path::new(OUTSIDE_GIT_DIR) };
+        (beneath(index.to_string().as_ref(), rest), beneath(inside, rest))
+    }
+
+    fn borrow(
+        &mut self,
+        source: &Path,
+        private: &Path,
+        inside: &Path,
+        name: &str,
+    ) -> io::Result<()> {
+        // Only the user can have made a link here.
+        if let Some(source) = source.canonicalize().ok().filter(|source| source.is_dir()) {
+            self.root.create_folders(&private.join(name), self.owner)?;
+            self.cover(&source, &inside.join(name), false);
+        }
+        Ok(())
+    }
+
+    fn cover(&mut self, source: &Path, target: &Path, writable: bool) {
+        self.made.covers.push(Cover {
+            source: Some(source.into()),
+            target: target.into(),
+            writable,
+        });
+    }
+
+    fn write(&mut self, path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+        self.root.create_folders(path.parent().unwrap_or(path), self.owner)?;
+        let edit = Edit::File { mode: 0o644, modified: SystemTime::now() };
+        self.root.edit(path, &edit, self.owner, contents.as_ref())
+    }
+}

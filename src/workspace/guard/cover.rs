@@ -1,0 +1,105 @@
+//! Turns findings into mounts.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use launchers::confined::{Edit, Kind, Root};
+use launchers::wire::Cover;
+
+use super::state::State;
+use crate::digest::Digest;
+use crate::workspace::files::Files;
+use crate::workspace::git::Tracked;
+use crate::workspace::hiding::{Sight, exclude_line, sight};
+use crate::workspace::survey::{Finding, is_dot_git};
+
+pub struct Coverer<'a> {
+    /// The guard's.
+    pub folder: &'a Path,
+    pub state: &'a mut State,
+    pub project: &'a mut Root,
+    pub tracked: &'a mut Tracked,
+}
+
+#[derive(Default)]
+pub struct Covered {
+    pub covers: Vec<Cover>,
+    pub hidden: Vec<PathBuf>,
+}
+
+impl Coverer<'_> {
+    pub fn cover(&mut self, findings: &[Finding]) -> io::Result<Covered> {
+        let mut covered = Covered::default();
+        let mut untracked = Vec::new();
+        for Finding { path, item, secrecy, is_protected } in findings {
+            let sight = secrecy.map(|secrecy| sight(self.project, path, secrecy, self.tracked));
+            let is_hidden = !matches!(sight, None | Some(Sight::Itself));
+            let source = match sight {
+                Some(Sight::Nothing) => {
+                    untracked.push(path.clone());
+                    Some(self.show(b"", false)?)
+                }
+                Some(Sight::Committed { contents, is_executable }) => {
+                    Some(self.show(&contents, is_executable)?)
+                }
+                // A read-only mount does not stop a connection.
+                _ if item.kind == Kind::Socket => Some(self.show(b"", false)?),
+                // Its configuration may hold a token.
+                _ if is_dot_git(path) && item.kind == Kind::Folder => {
+                    Some(self.show_empty_folder()?)
+                }
+                _ if *is_protected => None,
+                _ => continue,
+            };
+            covered.hidden.extend(is_hidden.then(|| path.clone()));
+            let target = self.state.project.join(path).into();
+            covered.covers.push(Cover { source: source.map(Into::into), target, writable: false });
+            self.state.covered.insert(path.into(), item.status);
+        }
+        self.exclude(&untracked);
+        self.state.blanks.extend(untracked.into_iter().map(Into::into));
+        Ok(covered)
+    }
+
+    /// Has the agent's git ignore these files. If the agent has wrecked that, it is its own affair.
+    pub fn exclude(&mut self, paths: &[PathBuf]) {
+        let mut lines: BTreeMap<_, Vec<u8>> = BTreeMap::new();
+        for path in paths {
+            let holders = self.state.exclude_files.iter().filter(|(top, ..)| path.starts_with(top));
+            if let Some((_, folder, file)) = holders.max_by_key(|(top, ..)| top.len()) {
+                let line = exclude_line(path);
+                lines.entry((folder, file)).or_default().extend(line);
+            }
+        }
+        for ((folder, file), lines) in lines {
+            let _ = append(folder.as_ref(), file.as_ref(), &lines);
+        }
+    }
+
+    fn show(&mut self, contents: &[u8], is_executable: bool) -> io::Result<PathBuf> {
+        let mode = if is_executable { 0o555 } else { 0o444 };
+        let name = format!("shown-{}-{mode:o}", Digest::of(contents).short());
+        if !self.folder.join(&name).exists() {
+            let edit = Edit::File { mode, modified: SystemTime::now() };
+            let owner = Some(self.project.status()?.owner);
+            Root::open(self.folder)?.edit(name.as_ref(), &edit, owner, contents)?;
+        }
+        Ok(self.folder.join(name))
+    }
+
+    fn show_empty_folder(&mut self) -> io::Result<PathBuf> {
+        let owner = Some(self.project.status()?.owner);
+        Root::open(self.folder)?.create_folders("empty".as_ref(), owner)?;
+        Ok(self.folder.join("empty"))
+    }
+}
+
+fn append(folder: &Path, file: &Path, lines: &[u8]) -> io::Result<()> {
+    let mut root = Root::open(folder)?;
+    let owner = Some(root.status()?.owner);
+    let contents = [&root.read_start(file)?.unwrap_or_default(), &b"\n"[..], lines].concat();
+    root.create_folders(file.parent().unwrap_or(file), owner)?;
+    root.edit(file, &Edit::File { mode: 0o644, modified: SystemTime::now() }, owner, &contents[..])
+}

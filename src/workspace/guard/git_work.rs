@@ -1,0 +1,106 @@
+//! Carries git work between the host and the sandbox when either has done some.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use launchers::confined::Root;
+
+use super::Guard;
+use super::events::{Event, Place, What};
+use crate::workspace::error::Result;
+use crate::workspace::git::mirror::{Mirror, Outcome, Pair, Step};
+use crate::workspace::git::objects::{Sink, link_all};
+use crate::workspace::history::spare_objects;
+
+/// In the guard's folder.
+pub const PRIVATE_GIT: &str = "git";
+
+pub struct GitWork {
+    /// `None` if the real directory has gone.
+    mirror: Option<Mirror>,
+    is_stale: bool,
+    has_new_folders: bool,
+    has_spare_objects: bool,
+    last: Outcome,
+}
+
+impl GitWork {
+    pub fn open(folder: &Path, pair: &Pair) -> io::Result<Self> {
+        let private = Root::open(&folder.join(PRIVATE_GIT).join(&pair.top))?;
+        Ok(Self {
+            mirror: pair.real.open()?.map(|real| Mirror { real, private }),
+            is_stale: true,
+            has_new_folders: true,
+            has_spare_objects: false,
+            last: Outcome::default(),
+        })
+    }
+
+    pub fn hear(&mut self, event: &Event) {
+        // Locks come and go all the time, ours too.
+        let is_lock = event.name.as_encoded_bytes().ends_with(b".lock");
+        self.is_stale |=
+            !is_lock || (event.what == What::Removed && self.last.awaited.contains(&event.name));
+        self.has_new_folders |= event.is_folder;
+    }
+
+    pub fn mark_stale(&mut self) {
+        self.is_stale = true;
+    }
+
+    pub fn obstacle(&self) -> Option<PathBuf> {
+        self.last.locked.clone()
+    }
+}
+
+impl Guard {
+    pub(super) fn carry_git_work(&mut self, looks_at_all: bool) -> Result<()> {
+        if !looks_at_all && !self.git.iter().any(|work| work.is_stale) {
+            return Ok(());
+        }
+        let before = self.state.pairs.clone();
+        let mut plans = Vec::new();
+        for (index, (work, pair)) in self.git.iter_mut().zip(&mut self.state.pairs).enumerate() {
+            let mut steps = None;
+            if let Some(mirror) = work.mirror.as_mut().filter(|_| work.is_stale || looks_at_all) {
+                if (std::mem::take(&mut work.has_new_folders) || looks_at_all)
+                    && self.mounter.is_some()
+                {
+                    mirror.folders(pair, &mut |root, folder| {
+                        self.events.watch(root, folder, Place::Git(index))
+                    })?;
+                }
+                steps = Some(mirror.plan(pair)?);
+            }
+            work.is_stale = false;
+            plans.push(steps);
+        }
+        // Objects first, so that nothing on the host names one that is not there.
+        if self.mounter.is_none() || plans.iter().flatten().flatten().any(Step::is_export) {
+            for (work, pair) in
+                self.git.iter_mut().zip(&self.state.pairs).filter(|(_, it)| it.real.is_common())
+            {
+                let Some(Mirror { real, private }) = &mut work.mirror else { continue };
+                let mut sink =
+                    Sink { home: &self.home, common_dir: real, uses_sha256: pair.uses_sha256 };
+                sink.drain(private, pair.prefix.as_ref())?;
+            }
+        }
+        for ((work, pair), steps) in self.git.iter_mut().zip(&mut self.state.pairs).zip(plans) {
+            let Some((mirror, steps)) = work.mirror.as_mut().zip(steps) else { continue };
+            if steps.iter().any(Step::may_orphan)
+                && !std::mem::replace(&mut work.has_spare_objects, true)
+            {
+                let spares = spare_objects(&self.home, &self.state.project, &pair.real);
+                launchers::tree::remove(&spares)?;
+                link_all(pair.real.path(), &spares)?;
+            }
+            work.last = Outcome::default();
+            mirror.carry_out(pair, &steps, &mut work.last)?;
+            self.notices.append(&mut work.last.notices);
+        }
+        self.has_unsaved_state |=
+            self.state.pairs.iter().zip(&before).any(|(now, then)| !now.agrees_like(then));
+        Ok(())
+    }
+}

@@ -1,0 +1,307 @@
+//! Makes a live project ready for an agent: one walk gives the undo point and all that is covered.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use launchers::confined::{Kind, Root};
+use launchers::layout::WATCH_FILE;
+use launchers::settings::Watch;
+use launchers::wire::Cover;
+
+use super::aside::Aside;
+use super::error::Result;
+use super::git::config::Config;
+use super::git::private::{self, EXCLUDE_FILE};
+use super::git::{Repositories, Tracked};
+use super::guard::cover::Coverer;
+use super::guard::git_work::PRIVATE_GIT;
+use super::guard::state::State;
+use super::history::snapshot::first_look;
+use super::history::{History, Moment};
+use super::rules::Rules;
+use super::survey::{Finding, Surveyor, is_dot_git};
+use super::tree::{Reason, Tree};
+use super::{Choices, WorkspaceError, budget, context, guard};
+use crate::digest::Digest;
+use crate::home::{Home, create_private_dir};
+
+const MAX_COVERS: usize = 10_000;
+const GIT_CONFIG_FILE: &str = "/etc/gitconfig";
+
+pub struct Request<'a> {
+    pub home: &'a Home,
+    pub project: &'a Path,
+    pub sandbox: &'a str,
+    pub sandbox_folder: &'a Path,
+    pub choices: &'a Choices,
+    /// The folders that the agent may read besides.
+    pub context: &'a [PathBuf],
+    pub is_copy: bool,
+    /// What is built inside would not run on the host, nor the other way round.
+    pub builds_apart: bool,
+}
+
+/// What a driver puts in a sandbox for its project.
+#[derive(Debug, Default)]
+pub struct Shield {
+    /// In the order of mounting, after the project.
+    pub covers: Vec<Cover>,
+    /// By their paths inside.
+    pub files: Vec<(PathBuf, String)>,
+    /// For the user: the secrets, and whatever else the agent will find amiss.
+    pub hidden: Vec<PathBuf>,
+    pub warnings: Vec<String>,
+}
+
+struct Preparation<'a> {
+    request: &'a Request<'a>,
+    rules: Rules,
+    folder: PathBuf,
+    root: Root,
+    state: State,
+    shield: Shield,
+}
+
+/// The sandbox is stopped, and its last run has been concluded.
+pub fn prepare(request: &Request) -> Result<Shield> {
+    let folder = guard::folder(request.sandbox_folder);
+    launchers::tree::remove(&folder)?;
+    create_private_dir(&folder.join(PRIVATE_GIT))?;
+    let (folder, rules) = (folder.canonicalize()?, Rules::load(request.home, request.choices)?);
+    let mut shield = Shield::default();
+    context::hide(request, &rules, &folder, &mut shield)?;
+    if request.is_copy {
+        let personal = Config::of_project(request.project).unwrap_or_default().personal_file();
+        shield.files.push((GIT_CONFIG_FILE.into(), personal));
+        return Ok(shield);
+    }
+    prepare_live(request, rules, folder, shield)
+}
+
+fn prepare_live(
+    request: &Request,
+    rules: Rules,
+    folder: PathBuf,
+    shield: Shield,
+) -> Result<Shield> {
+    let Request { home, project, sandbox, choices, .. } = *request;
+    let mut it = Preparation {
+        request,
+        rules,
+        folder,
+        root: Root::open(project)?,
+        state: State { project: project.into(), choices: choices.clone(), ..State::default() },
+        shield,
+    };
+    let mut history = History::open(home, project)?;
+    let mut tracked = Tracked::new(home, project);
+    let (newest, looked, top_config) = std::thread::scope(|scope| {
+        // Git reads its configuration, and we the last snapshot, while the walk goes on.
+        let beside = scope.spawn(|| (Config::of_project(project), history.newest()));
+        let looked = first_look(project, &it.rules, &mut tracked);
+        let (config, newest) =
+            beside.join().unwrap_or_else(|_| (Ok(Config::default()), Default::default()));
+        (newest, looked, config)
+    });
+    let (mut tree, mut repositories) = looked?;
+    let configs = it.read_configs(&mut repositories, top_config);
+    let findings = it.survey(&tree, &repositories, &configs);
+
+    budget::fit(&mut tree, choices.undo_budget.unwrap_or(budget::DEFAULT_BYTES));
+    let snapshot = history.take(tree, repositories.git_dirs().into_iter(), &[&newest], u64::MAX)?;
+    let point = history.keep(Moment::Start, Some(sandbox), &snapshot, &newest)?;
+    if history.has_new_segments() {
+        it.state.unflushed = history.files_of(&point);
+    }
+
+    let git = private::make(project, &repositories, &configs, &it.folder.join(PRIVATE_GIT))?;
+    it.state.pairs = git.pairs;
+    for (top, file) in git.exclude_files {
+        let mut names = file.iter();
+        let folder = it.folder.join(PRIVATE_GIT).join(names.next().unwrap_or_default());
+        it.state.exclude_files.push((top.into(), folder.into(), names.as_path().into()));
+    }
+    it.cover_left_out(&snapshot.files)?;
+    let diverted = it.divert_again()?;
+    let findings: Vec<_> = findings
+        .into_iter()
+        .filter(|found| !it.state.diverted.iter().any(|it| found.path.starts_with(it)))
+        .collect();
+    let mut coverer = Coverer {
+        folder: &it.folder,
+        state: &mut it.state,
+        project: &mut it.root,
+        tracked: &mut tracked,
+    };
+    let covered = coverer.cover(&findings)?;
+    it.shield.hidden.extend(covered.hidden);
+    // The writable ones last, as a read-only folder makes all that is beneath it read-only too.
+    it.shield.covers.extend(covered.covers.into_iter().chain(diverted).chain(git.covers));
+    it.finish()
+}
+
+impl Preparation<'_> {
+    /// One for each checkout. One whose configuration cannot be read is not shared.
+    fn read_configs(
+        &mut self,
+        repositories: &mut Repositories,
+        top: Result<Config>,
+    ) -> Vec<Config> {
+        let project = self.request.project;
+        let personal = top.as_ref().map(Config::personal_file).unwrap_or_default();
+        self.shield.files.push((GIT_CONFIG_FILE.into(), personal));
+        let mut top = Some(top);
+        let mut configs = Vec::new();
+        for checkout in std::mem::take(&mut repositories.checkouts) {
+            match top
+                .take_if(|_| checkout.worktree == project)
+                .unwrap_or_else(|| Config::of(&checkout))
+            {
+                Ok(config) => {
+                    configs.push(config);
+                    repositories.checkouts.push(checkout);
+                }
+                Err(error) => {
+                    self.shield
+                        .warnings
+                        .push(format!("{} is not shared: {error}", checkout.git_dir.display()));
+                    repositories.others.extend(
+                        checkout.worktree.join(".git").strip_prefix(project).ok().map(Into::into),
+                    );
+                }
+            }
+        }
+        let Repositories { tops, checkouts, .. } = repositories;
+        tops.retain(|top| checkouts.iter().any(|it| it.common_dir.starts_with(top)));
+        // An enclosing repository's hooks may be in the project too.
+        let enclosing = top.and_then(Result::ok).map(|config| config.obeyed());
+        let mut surveyor = Surveyor { project, rules: &self.rules, extras: &mut self.state.extras };
+        enclosing.into_iter().flatten().for_each(|path| surveyor.protect(&path));
+        configs
+    }
+
+    fn survey(
+        &mut self,
+        tree: &Tree,
+        repositories: &Repositories,
+        configs: &[Config],
+    ) -> Vec<Finding> {
+        let project = self.request.project;
+        let mut surveyor = Surveyor { project, rules: &self.rules, extras: &mut self.state.extras };
+        for (checkout, config) in repositories.checkouts.iter().zip(configs) {
+            let hooks = std::fs::read_dir(checkout.common_dir.join("hooks"))
+                .into_iter()
+                .flatten()
+                .flatten();
+            let links = hooks
+                .filter(|it| it.file_type().is_ok_and(|kind| kind.is_symlink()))
+                .map(|it| it.path());
+            let obeyed =
+                config.obeyed().into_iter().chain(links).chain([checkout.common_dir.join("hooks")]);
+            obeyed.for_each(|path| surveyor.protect(&path));
+        }
+        surveyor.extras.protected.extend(repositories.others.iter().map(Into::into));
+        let mut findings = surveyor.survey(tree);
+        findings.retain(|found| {
+            let has_likeness =
+                is_dot_git(&found.path) && !repositories.others.contains(&found.path);
+            let has_likeness = has_likeness && found.item.name == ".git";
+            self.state.git_entries.extend(has_likeness.then_some(found.item.status.inode));
+            !has_likeness
+        });
+        let named_like_builds = tree
+            .folders
+            .keys()
+            .filter(|it| it.file_name().is_some_and(|name| self.rules.has_build_name(name)));
+        self.state.entered = named_like_builds.map(Into::into).collect();
+        findings
+    }
+
+    /// What undo could not bring back, the agent must not be able to change.
+    fn cover_left_out(&mut self, tree: &Tree) -> io::Result<()> {
+        for (path, entry, reason) in tree.left_out() {
+            let target = self.request.project.join(&path).into();
+            if reason != Reason::TooLarge && entry.is_folder() {
+                self.state.skipped.insert(path.clone().into());
+            }
+            match reason {
+                Reason::Build if self.request.builds_apart => {
+                    let name = Digest::of(path.as_os_str().as_encoded_bytes()).short();
+                    let (folder, owner) = (self.request.sandbox_folder, self.root.status()?.owner);
+                    let private = Path::new("builds").join(name);
+                    Root::open(folder)?.create_folders(&private, Some(owner))?;
+                    let source = Some(folder.join(private).canonicalize()?.into());
+                    self.shield.covers.push(Cover { source, target, writable: true });
+                }
+                Reason::Build | Reason::Repository => {}
+                _ if self.rules.is_writable(&path) => {}
+                _ => {
+                    self.shield.covers.push(Cover { source: None, target, writable: false });
+                    self.shield.warnings.push(format!(
+                        "{} is read-only, because it is {reason}. `--writable` or `--undo-budget` changes that",
+                        path.display()
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The agent gets back the folders that it made before, and that the user has yet to accept.
+    fn divert_again(&mut self) -> io::Result<Vec<Cover>> {
+        let owner = Some(self.root.status()?.owner);
+        let mut covers = Vec::new();
+        for thing in Aside::of(self.request.home, self.request.project).things()?.into_iter().rev()
+        {
+            let is_free = match self.root.item(&thing.path)? {
+                Some(item) => {
+                    item.kind == Kind::Folder && self.root.list(&thing.path, false)?.is_empty()
+                }
+                None => thing
+                    .path
+                    .parent()
+                    .is_some_and(|folder| self.root.within(folder, |_| Ok(())).is_ok()),
+            };
+            if thing.is_diverted && is_free && self.state.diverted.insert(thing.path.clone().into())
+            {
+                self.root.create_folders(&thing.path, owner)?;
+                let (source, target) =
+                    (thing.place().canonicalize()?, self.request.project.join(&thing.path));
+                if let Some(top) = thing.path.parent().filter(|_| is_dot_git(&thing.path)) {
+                    self.state.exclude_files.push((
+                        top.into(),
+                        source.clone().into(),
+                        EXCLUDE_FILE.into(),
+                    ));
+                }
+                covers.push(Cover {
+                    source: Some(source.into()),
+                    target: target.into(),
+                    writable: true,
+                });
+            }
+        }
+        Ok(covers)
+    }
+
+    fn finish(mut self) -> Result<Shield> {
+        if self.shield.covers.len() > MAX_COVERS {
+            return Err(WorkspaceError::TooMany {
+                what: "files to hide or protect",
+                limit: MAX_COVERS,
+            });
+        }
+        let extras = self.state.extras.protected.iter().flat_map(|path| Path::new(path).iter());
+        let extras = extras.map(|name| name.to_string_lossy().to_ascii_lowercase());
+        let watch = Watch {
+            project: self.request.project.into(),
+            names: self.rules.watched_names().chain(extras).collect(),
+        };
+        self.shield
+            .files
+            .push((WATCH_FILE.into(), serde_json::to_string(&watch).map_err(io::Error::from)?));
+        self.root.finish()?;
+        self.state.write(&self.folder)?;
+        Ok(self.shield)
+    }
+}

@@ -1,0 +1,121 @@
+//! Secrets are hidden, at the start and as the user saves them, and hiding damages nothing.
+
+use super::repository;
+use crate::support::{Account, World, eventually};
+
+const KEY: &str = "-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7hunter2\n-----END PRIVATE KEY-----\n";
+
+as_both_accounts!(
+    secrets_are_hidden_at_any_depth,
+    an_agents_commit_holds_no_blanked_or_deleted_secret,
+    what_the_user_saves_during_a_run_is_hidden_before_the_next_call,
+    a_context_folders_secrets_are_hidden_too,
+);
+
+fn secrets_are_hidden_at_any_depth(account: Account) {
+    let world = repository(account);
+    world.host("mkdir tests; echo fixture >tests/.env; git add .; git commit -qm fixture");
+    let secrets = [
+        ".env",
+        "a/b c/.env.local",
+        "deploy/.aws/config",
+        "a/ID_RSA",
+        "infra/prod.tfvars",
+        "settings/live",
+    ];
+    secrets.iter().for_each(|name| world.write(&world.project.join(name), "hunter2"));
+    world.write(&world.project.join("server.pem"), KEY);
+    world.write(&world.project.join(".npmrc"), "//registry.example/:_authToken=hunter2hunter2\n");
+    world.host(
+        "echo template >.env.example; echo certificate >ca.pem; ln -s settings/live .env.live",
+    );
+    let search = "grep -Rl hunter2 . 2>/dev/null | wc -l";
+    assert_eq!(world.host(search), "9\n");
+
+    assert_eq!(world.agent(search), "0\n");
+    assert_eq!(
+        world.agent("cat tests/.env .env.example ca.pem"),
+        "fixture\ntemplate\ncertificate\n"
+    );
+    world.inside(&[], "echo x >.env || rm -f .env || mv .env x || ln .env y").exits(1);
+    world.inside(&["--unmask", "*.tfvars", "--unmask", "./.env"], search).prints("2\n");
+    world.sandbox("run shell -- true").succeeds().says("Hidden from it: .env, .npmrc");
+    assert_eq!(world.host(search), "9\n");
+}
+
+fn an_agents_commit_holds_no_blanked_or_deleted_secret(account: Account) {
+    let world = repository(account);
+    world.host("echo KEY=placeholder >app.env; git add .; git commit -qm settings");
+    world
+        .host("echo KEY=hunter2 >app.env; mkdir 'o[d]d *'; echo hunter2 | tee .env 'o[d]d */.env'");
+    for mode in ["", " --copy"] {
+        let script = "cat app.env; date +%N >>work; git add -A; git commit -qm work; git show --name-only --format=";
+        let run = world.run(
+            &[
+                &format!("sandbox run shell{mode} -- sh -c").split(' ').collect::<Vec<_>>()[..],
+                &[script],
+            ]
+            .concat(),
+        );
+        assert_eq!(run.succeeds().stdout, "KEY=placeholder\nwork\n");
+    }
+    world.sandbox("pull").succeeds();
+    assert_eq!(
+        world.host("git show HEAD:app.env; cat app.env .env"),
+        "KEY=placeholder\nKEY=hunter2\nhunter2\n"
+    );
+}
+
+fn what_the_user_saves_during_a_run_is_hidden_before_the_next_call(account: Account) {
+    let world = repository(account);
+    world.host("echo old >.env");
+    world.start_box(&[]);
+    let search = "grep -rl -e hunter2 . | wc -l";
+    let saves = [
+        "echo hunter2 >.env.tmp~ && mv .env.tmp~ .env",
+        "echo hunter2 >>.env",
+        "mkdir -p new/deep && echo hunter2 >new/deep/.env.local",
+        "mkdir ../made && echo hunter2 >../made/id_rsa && mv ../made .",
+        "rm .env; echo hunter2 >.env",
+    ];
+    for save in saves {
+        world.host(save);
+        world.judge("ls").succeeds();
+        assert_eq!(world.exec(search).stdout, "0\n", "after {save}");
+    }
+    world.write(&world.project.join("late.pem"), KEY);
+    eventually("it is hidden with no call", || world.exec(search).stdout == "0\n");
+    world.exec("mv new renamed && git add -A && git status --short").succeeds();
+    assert_eq!(world.exec("git add -A; git status --short").stdout, "");
+    assert_eq!(world.host(search), "4\n");
+}
+
+#[test]
+fn a_secret_saved_while_no_gateway_ran_is_hidden_by_the_next() {
+    let world = World::new(Account::Ordinary);
+    world.start_box(&[]);
+    world.run(&["gateway", "stop"]).succeeds();
+    world.host("echo hunter2 >.env");
+    world.judge("ls").succeeds();
+    assert_eq!(world.exec("cat .env").succeeds().stdout, "");
+}
+
+#[test]
+fn the_agents_own_secret_is_visible_until_the_user_fills_it_in() {
+    let world = World::new(Account::Ordinary);
+    world.start_box(&[]);
+    world.exec("echo KEY= >.env; echo MORE= >>.env").succeeds();
+    world.judge("ls").succeeds();
+    world.exec("cat .env").prints("KEY=\nMORE=\n");
+    world.host("echo KEY=hunter2 >.env");
+    world.judge("ls").succeeds();
+    assert_eq!(world.exec("cat .env").succeeds().stdout, "");
+}
+
+fn a_context_folders_secrets_are_hidden_too(account: Account) {
+    let world = World::new(account);
+    world.host("git init -q ../library; cd ../library; echo code >a.c; echo hunter2 >.env; git remote add origin https://me:hunter2@git.example/x");
+    let search = "cat ../library/a.c; grep -rl hunter2 ../library | wc -l";
+    assert_eq!(world.host(search), "code\n2\n");
+    world.inside(&["--context", "../library"], search).prints("code\n0\n");
+}
