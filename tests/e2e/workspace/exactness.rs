@@ -74,7 +74,7 @@ fn script(random: &mut Rng, steps: usize) -> String {
 }
 
 fn random_world(seed: u64) -> (World, Rng) {
-    let is_root = seed % 3 == 0 && rustix::process::geteuid().is_root();
+    let is_root = seed.is_multiple_of(3) && rustix::process::geteuid().is_root();
     let world = World::new(if is_root { Account::Root } else { Account::Ordinary });
     let mut random = Rng::with_seed(seed);
     world.outside(&script(&mut random, 60)).succeeds();
