@@ -48,7 +48,7 @@ pub fn hide(request: &Request, rules: &Rules, folder: &Path, shield: &mut Shield
         let covered =
             Coverer { folder, state: &mut state, project: &mut root, tracked }.cover(&findings)?;
         shield.covers.extend(covered.covers);
-        shield.hidden.extend(covered.hidden.iter().map(|path| context.join(path)));
+        shield.hidden.extend(covered.hidden.iter().map(|(path, _)| context.join(path)));
     }
     Ok(())
 }

@@ -100,7 +100,7 @@ impl Rules {
     }
 
     pub fn secrecy(&self, file: &Path) -> Option<Secrecy> {
-        if self.is_template(file) || self.unmask.matches(file) {
+        if self.is_template(file) || self.is_unmasked(file) {
             None
         } else if self.table.secrets.match_end(file)
             || file.parent().is_some_and(|folder| self.is_secret_folder(folder))
@@ -109,6 +109,10 @@ impl Rules {
         } else {
             self.table.suspects.match_end(file).then_some(Secrecy::Suspected)
         }
+    }
+
+    pub fn is_unmasked(&self, file: &Path) -> bool {
+        self.unmask.matches(file)
     }
 
     pub fn is_template(&self, file: &Path) -> bool {

@@ -18,6 +18,7 @@ use super::guard::git_work::PRIVATE_GIT;
 use super::guard::state::State;
 use super::history::snapshot::first_look;
 use super::history::{History, Moment};
+use super::known_secrets::KnownSecrets;
 use super::rules::Rules;
 use super::survey::{Finding, Surveyor, is_dot_git};
 use super::tree::{Reason, Tree};
@@ -105,7 +106,9 @@ fn prepare_live(
     });
     let (mut tree, mut repositories) = looked?;
     let configs = it.read_configs(&mut repositories, top_config);
-    let findings = it.survey(&tree, &repositories, &configs);
+    let mut findings = it.survey(&tree, &repositories, &configs);
+    let known_secrets = KnownSecrets::of(home, project);
+    known_secrets.recall(&mut it.root, &tree, &it.rules, &mut findings)?;
 
     budget::fit(&mut tree, choices.undo_budget.unwrap_or(budget::DEFAULT_BYTES));
     let snapshot = history.take(tree, repositories.git_dirs().into_iter(), &[&newest], u64::MAX)?;
@@ -123,10 +126,11 @@ fn prepare_live(
     }
     it.cover_left_out(&snapshot.files)?;
     let diverted = it.divert_again()?;
-    let findings: Vec<_> = findings
-        .into_iter()
-        .filter(|found| !it.state.diverted.iter().any(|it| found.path.starts_with(it)))
-        .collect();
+    let replaced: Vec<_> =
+        it.shield.covers.iter().chain(&diverted).filter(|it| it.writable).collect();
+    findings.retain(|found| {
+        !replaced.iter().any(|it| project.join(&found.path).starts_with(&it.target))
+    });
     let mut coverer = Coverer {
         folder: &it.folder,
         state: &mut it.state,
@@ -134,7 +138,8 @@ fn prepare_live(
         tracked: &mut tracked,
     };
     let covered = coverer.cover(&findings)?;
-    it.shield.hidden.extend(covered.hidden);
+    known_secrets.add(&covered.hidden)?;
+    it.shield.hidden.extend(covered.hidden.into_iter().map(|(path, _)| path));
     // The writable ones last, as a read-only folder makes all that is beneath it read-only too.
     it.shield.covers.extend(covered.covers.into_iter().chain(diverted).chain(git.covers));
     it.finish()
@@ -206,7 +211,9 @@ impl Preparation<'_> {
             let has_likeness =
                 is_dot_git(&found.path) && !repositories.others.contains(&found.path);
             let has_likeness = has_likeness && found.item.name == ".git";
-            self.state.git_entries.extend(has_likeness.then_some(found.item.status.inode));
+            self.state
+                .git_entries
+                .extend(has_likeness.then(|| (found.item.status.inode, found.path.clone().into())));
             !has_likeness
         });
         let named_like_builds = tree

@@ -25,6 +25,12 @@ pub struct Extras {
     pub secret: BTreeSet<OsString>,
 }
 
+impl Extras {
+    pub fn has(&self, path: &Path) -> bool {
+        self.protected.contains(path.as_os_str()) || self.secret.contains(path.as_os_str())
+    }
+}
+
 pub struct Surveyor<'a> {
     pub project: &'a Path,
     pub rules: &'a Rules,

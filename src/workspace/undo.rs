@@ -1,6 +1,5 @@
 //! Takes a project back to one of its points. The state that it leaves is kept as a point too.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -9,13 +8,13 @@ use launchers::confined::{Edit, Kind, Root};
 use super::WorkspaceError;
 use super::aside::Aside;
 use super::error::{Result, about};
-use super::files::list_all;
 use super::git::GitDir;
 use super::git::objects::link_all;
 use super::history::snapshot::{Loaded, Snapshot};
 use super::history::{History, Moment, Point, make_durable, spare_objects};
 use super::restore::{self, Owner};
-use super::tree::{Change, Kept, Reason, Tree};
+use super::search::search;
+use super::tree::{Change, Entry, Reason, Tree};
 
 /// Which point to go back to.
 #[derive(Clone, Copy, Debug)]
@@ -226,35 +225,12 @@ fn strays(root: &mut Root, then: &Tree, now: &Tree) -> Result<Vec<(PathBuf, Path
         .left_out()
         .filter(|(path, entry, _)| !is_at_home(path, entry.item.status.inode))
         .collect();
-    if missing.is_empty() {
-        return Ok(Vec::new());
-    }
-    let mut everything: Vec<_> =
-        now.entries().map(|(folder, it)| (folder.join(&it.item.name), it.item.clone())).collect();
+    let identity = |entry: &Entry| (entry.item.name.clone(), entry.item.status.inode);
+    let wanted: Vec<_> = missing.iter().map(|(_, entry, _)| identity(entry)).collect();
     // Build folders are deleted all the time, and are not worth a search of the others.
-    if missing.iter().any(|(_, _, reason)| *reason != Reason::Build) {
-        for (path, ..) in
-            now.left_out().filter(|(_, entry, _)| entry.kept == Kept::LeftOut(Reason::Build))
-        {
-            everything.extend(
-                list_all(root, &path)?.into_iter().map(|(rest, item)| (path.join(rest), item)),
-            );
-        }
-    }
-    let mut strays = Vec::new();
-    let mut taken = BTreeSet::new();
-    for (home, entry, _) in missing {
-        let is_it = |item: &launchers::confined::Item| {
-            (&item.name, &item.kind, item.status.inode)
-                == (&entry.item.name, &entry.item.kind, entry.item.status.inode)
-        };
-        // An inode is used again once it is free, so one that was there before is no stray.
-        let found = everything.iter().find(|(path, item)| is_it(item) && then.get(path).is_none());
-        strays.extend(
-            found
-                .filter(|(path, _)| taken.insert(path.clone()))
-                .map(|(path, _)| (path.clone(), home)),
-        );
-    }
-    Ok(strays)
+    let in_builds = missing.iter().any(|(.., reason)| *reason != Reason::Build);
+    let mut found = search(root, now, &wanted, in_builds)?;
+    let stray = |(home, entry, _)| Some((found.remove(&identity(entry))?.0, home));
+    // An inode is used again once it is free, so what is in a place that existed is no stray.
+    Ok(missing.into_iter().filter_map(stray).filter(|(path, _)| then.get(path).is_none()).collect())
 }

@@ -19,6 +19,7 @@ use crate::workspace::git::{Checkout, GitDir, Tracked};
 use crate::workspace::hiding::{Sight, sight};
 use crate::workspace::history::capture::read_files;
 use crate::workspace::history::snapshot::{first_look, look_again};
+use crate::workspace::known_secrets::KnownSecrets;
 use crate::workspace::restore::{self, Owner};
 use crate::workspace::survey::{Extras, Surveyor, is_dot_git};
 use crate::workspace::tree::{Change, Entry, Kept, Reason, Tree};
@@ -102,9 +103,10 @@ impl Copy<'_> {
     ) -> Result<Vec<PathBuf>> {
         let extras = &mut Extras::default();
         let mut hidden = Vec::new();
-        for found in
-            (Surveyor { project: self.request.project, rules: &self.rules, extras }).survey(tree)
-        {
+        let super::Request { home, project, .. } = self.request;
+        let mut findings = Surveyor { project, rules: &self.rules, extras }.survey(tree);
+        KnownSecrets::of(home, project).recall(root, tree, &self.rules, &mut findings)?;
+        for found in findings {
             let shown = match found
                 .secrecy
                 .map(|secrecy| sight(root, &found.path, secrecy, tracked))

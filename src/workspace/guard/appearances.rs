@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use launchers::confined::{Edit, Kind, Root};
-use launchers::wire::{Claim, Cover, HookReply, Making};
+use launchers::wire::Cover;
 
 use super::Guard;
 use super::cover::Coverer;
@@ -14,49 +14,20 @@ use crate::text::quoted;
 use crate::workspace::build_folders::BuildFolders;
 use crate::workspace::error::{Result, about};
 use crate::workspace::files::{Files, Names};
-use crate::workspace::git::private::EXCLUDE_FILE;
 use crate::workspace::git::{Tracked, is_repository};
+use crate::workspace::known_secrets::KnownSecrets;
 use crate::workspace::rules::REPOSITORY_PARTS;
 use crate::workspace::survey::{Finding, Surveyor, is_dot_git};
 use crate::workspace::tree::Reason;
 use crate::workspace::walk::walk;
 
-/// Past this, the agent's attempts simply fail.
-const MAX_SET_ASIDE: usize = 1000;
-
 impl Guard {
-    /// Takes note of what the agent is about to create.
-    pub fn claim(&mut self, claim: Claim) -> Result<HookReply> {
-        // So that an earlier claim is spent first, and the folder is watched before the name appears.
-        self.hear()?;
-        if let Claim::Name { making, name, folder: Some(folder) } = &claim {
-            let path = Path::new(folder).join(name);
-            let exists = self.project.item(&path)?.is_some();
-            let is_skipped =
-                path.ancestors().skip(1).any(|it| self.state.skipped.contains(it.as_os_str()));
-            // Such a call changes nothing on the host, and must not make the user's next save the agent's.
-            if is_skipped || self.is_beneath_cover(&path) || (exists && self.has_cover(&path)) {
-                return Ok(HookReply::Allow);
-            }
-            if self.surveyor().is_protected(&path) {
-                if self.set_aside >= MAX_SET_ASIDE {
-                    return Ok(HookReply::Block(String::new()));
-                }
-                if *making == Making::Folder && !exists && self.divert(&path).is_ok() {
-                    return Ok(HookReply::Done);
-                }
-            }
-        }
-        self.claims.add(claim)?;
-        Ok(HookReply::Allow)
-    }
-
-    fn has_cover(&self, path: &Path) -> bool {
+    pub(super) fn has_cover(&self, path: &Path) -> bool {
         self.state.covered.contains_key(path.as_os_str())
             || self.state.diverted.contains(path.as_os_str())
     }
 
-    fn is_beneath_cover(&self, path: &Path) -> bool {
+    pub(super) fn is_beneath_cover(&self, path: &Path) -> bool {
         path.ancestors().skip(1).any(|folder| self.has_cover(folder))
     }
 
@@ -72,68 +43,40 @@ impl Guard {
         diverted.retain(stays);
     }
 
-    /// Gives the agent a folder that works as it expects, of which the host sees an empty one.
-    fn divert(&mut self, path: &Path) -> Result<()> {
-        let owner = self.project.status()?.owner;
-        let thing = self.aside.divert(path, owner)?;
-        let cover = Cover {
-            source: Some(thing.place().into()),
-            target: self.state.project.join(path).into(),
-            writable: true,
-        };
-        self.state.diverted.insert(path.into());
-        self.state.write(&self.folder)?;
-        let mounted =
-            self.project.create_folders(path, Some(owner)).and_then(|()| self.mount(vec![cover]));
-        if let Err(error) = mounted {
-            self.state.diverted.remove(path.as_os_str());
-            self.aside.retire(&mut self.project, &thing)?;
-            return Err(error.into());
-        }
-        self.has_unsaved_state = true;
-        if is_dot_git(path) {
-            let top = path.parent().unwrap_or(path);
-            self.state.exclude_files.push((top.into(), thing.place().into(), EXCLUDE_FILE.into()));
-            let blanks: Vec<_> = self
-                .state
-                .blanks
-                .iter()
-                .map(PathBuf::from)
-                .filter(|it| it.starts_with(top))
-                .collect();
-            self.coverer(&mut Tracked::new(&self.home, &self.state.project)).exclude(&blanks);
-        }
-        self.note_aside(path, "is kept out of the project");
-        Ok(())
-    }
-
     pub(super) fn look_at(&mut self, path: &Path, event: &Event) -> Result<()> {
         if event.what == What::Removed {
+            // Its inode may now be given to another.
+            self.state.git_entries.retain(|_, entry| entry != path);
             if event.is_folder || self.has_cover(path) {
                 self.forget(path);
             }
             return Ok(());
         }
         let is_part = REPOSITORY_PARTS.iter().any(|part| event.name == *part);
-        let is_of_interest = event.is_folder
-            || event.what != What::Written
-            || self.rules.is_notable(&event.name)
+        let is_named = self.rules.is_notable(&event.name)
             || self.rules.is_secret_folder(path)
-            || self.state.extras.secret.contains(path.as_os_str());
-        let item = if is_of_interest { self.project.item(path)? } else { None };
-        let Some(item) = item else { return Ok(()) };
-        let finding = self.surveyor().examine(path, &item);
-        let mut findings: Vec<_> = finding.into_iter().collect();
-        // A link can make a secret or a protected file of its target.
-        if matches!(item.kind, Kind::Link(_)) && !self.claims.has(path) {
-            findings.extend(self.uncovered_extras()?);
+            || self.state.extras.has(path);
+        let item =
+            if is_named || event.what != What::Written { self.project.item(path)? } else { None };
+        let Some(item) = item.filter(|item| is_named || item.kind != Kind::File) else {
+            return Ok(());
+        };
+        let is_link = matches!(item.kind, Kind::Link(_));
+        // A link makes a secret or a protected file of its target, if it is the user's.
+        let extras = (is_link && self.claims.has(path)).then(|| self.state.extras.clone());
+        let mut findings = Vec::from_iter(self.surveyor().examine(path, &item));
+        match extras {
+            Some(extras) => self.state.extras = extras,
+            None if is_link => findings.extend(self.uncovered_extras()?),
+            None => {}
         }
         self.deal_with(findings)?;
-        if event.what != What::Created && !self.surveyor().is_protected(path) && !event.is_folder {
-            self.claims.spend(path);
-        }
         if is_part {
             self.check_for_repository(path.parent().unwrap_or(path))?;
+        }
+        // The user's next save of a secret must not be taken for the agent's.
+        if event.what != What::Created && !event.is_folder && !self.surveyor().is_protected(path) {
+            self.claims.spend(path);
         }
         if event.is_folder && !is_dot_git(path) && !self.skips(path) {
             self.look_beneath(path)?;
@@ -199,7 +142,7 @@ impl Guard {
         for finding in findings {
             let Finding { path, item, .. } = &finding;
             let is_ours = |state: &State| {
-                state.git_entries.contains(&item.status.inode) && is_dot_git(path)
+                state.git_entries.contains_key(&item.status.inode) && is_dot_git(path)
                     || state.diverted.contains(path.as_os_str()) && item.kind == Kind::Folder
             };
             if is_ours(&self.state) && !self.claims.has(path) || self.project.item(path)?.is_none()
@@ -235,6 +178,7 @@ impl Guard {
         let covered =
             self.coverer(&mut Tracked::new(&self.home, &self.state.project)).cover(&users)?;
         self.has_unsaved_state = true;
+        KnownSecrets::of(&self.home, &self.state.project).add(&covered.hidden)?;
         Ok(self.mount(covered.covers).inspect_err(|_| self.state.covered = before)?)
     }
 
@@ -291,7 +235,7 @@ impl Guard {
         Ok(())
     }
 
-    fn note_aside(&mut self, path: &Path, fate: &str) {
+    pub(super) fn note_aside(&mut self, path: &Path, fate: &str) {
         self.set_aside += 1;
         let path = path.to_string_lossy();
         self.notices.push(format!(
@@ -301,7 +245,7 @@ impl Guard {
         ));
     }
 
-    fn mount(&self, covers: Vec<Cover>) -> io::Result<()> {
+    pub(super) fn mount(&self, covers: Vec<Cover>) -> io::Result<()> {
         match &self.mounter {
             _ if covers.is_empty() => Ok(()),
             Some(mounter) => mounter(covers),
@@ -309,7 +253,7 @@ impl Guard {
         }
     }
 
-    fn surveyor(&mut self) -> Surveyor<'_> {
+    pub(super) fn surveyor(&mut self) -> Surveyor<'_> {
         Surveyor {
             project: &self.state.project,
             rules: &self.rules,
@@ -317,7 +261,7 @@ impl Guard {
         }
     }
 
-    fn coverer<'a>(&'a mut self, tracked: &'a mut Tracked) -> Coverer<'a> {
+    pub(super) fn coverer<'a>(&'a mut self, tracked: &'a mut Tracked) -> Coverer<'a> {
         Coverer {
             folder: &self.folder,
             state: &mut self.state,

@@ -26,7 +26,8 @@ pub struct Coverer<'a> {
 #[derive(Default)]
 pub struct Covered {
     pub covers: Vec<Cover>,
-    pub hidden: Vec<PathBuf>,
+    /// With their inodes.
+    pub hidden: Vec<(PathBuf, u64)>,
 }
 
 impl Coverer<'_> {
@@ -53,7 +54,7 @@ impl Coverer<'_> {
                 _ if *is_protected => None,
                 _ => continue,
             };
-            covered.hidden.extend(is_hidden.then(|| path.clone()));
+            covered.hidden.extend(is_hidden.then(|| (path.clone(), item.status.inode)));
             let target = self.state.project.join(path).into();
             covered.covers.push(Cover { source: source.map(Into::into), target, writable: false });
             self.state.covered.insert(path.into(), item.status);

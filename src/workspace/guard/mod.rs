@@ -4,6 +4,7 @@
 //! aside, and git work is carried both ways. All that it knows is on disk, so that any process can
 //! take over from one that was killed.
 
+mod answers;
 mod appearances;
 mod claims;
 pub(super) mod cover;

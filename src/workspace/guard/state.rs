@@ -34,8 +34,8 @@ pub struct State {
     pub blanks: BTreeSet<OsString>,
     /// Empty folders that stand in for the agent's own.
     pub diverted: BTreeSet<OsString>,
-    /// The inodes of each `.git` that has a private likeness.
-    pub git_entries: BTreeSet<u64>,
+    /// Each `.git` that has a private likeness, by its inode.
+    pub git_entries: BTreeMap<u64, OsString>,
     pub pairs: Vec<Pair>,
     /// Each checkout's folder, and the host's path of its private file of patterns to ignore: a
     /// folder that only we can change, and the rest.

@@ -142,7 +142,7 @@ fn a_repository_that_the_agent_begins_works_inside_and_waits_outside() {
 #[test]
 fn a_folder_cannot_be_made_into_a_bare_repository() {
     let world = repository(Account::Ordinary);
-    let plant = "mkdir -p docs/objects docs/refs; printf '[core]\\nbare=false\\nworktree=.\\n' >docs/config; echo ref: refs/heads/x >docs/HEAD";
+    let plant = "mkdir -p docs/objects docs/refs; printf '[core]\\nbare=false\\nworktree=.\\n' >docs/config; echo ref: refs/heads/x >docs/new; mv docs/new docs/HEAD";
     world.agent(plant);
     assert_eq!(
         world.host("cd docs; git rev-parse --absolute-git-dir"),

@@ -101,6 +101,19 @@ fn a_secret_saved_while_no_gateway_ran_is_hidden_by_the_next() {
 }
 
 #[test]
+fn a_secret_stays_hidden_in_later_runs_wherever_the_agent_has_moved_its_folder() {
+    let world = repository(Account::Ordinary);
+    world.host("echo target >.gitignore; mkdir .aws a b; echo hunter2 | tee .aws/config a/.env b/live; ln -s b/live .env");
+    world.agent("mv .aws plain; mkdir target; mv a target; rm .env");
+    let search = "grep -rl hunter2 . | wc -l";
+    assert_eq!(world.host(search), "3\n");
+    for flags in [&[][..], &[], &["--copy"]] {
+        world.inside(flags, search).prints("0\n");
+    }
+    world.inside(&["--unmask", "plain"], search).prints("1\n");
+}
+
+#[test]
 fn the_agents_own_secret_is_visible_until_the_user_fills_it_in() {
     let world = World::new(Account::Ordinary);
     world.start_box(&[]);
