@@ -42,10 +42,25 @@ files:
         ]}]
       }
     }
+  # While this file is there, no server starts but those in it.
+  /etc/claude-code/managed-mcp.json: |
+    {"mcpServers": {}}
 
 service_hosts:
   - api.anthropic.com
-  - platform.claude.com
+
+login_hosts: [platform.claude.com, claude.ai]
+
+imports:
+  guidance:
+    .claude/CLAUDE.md: ${CLAUDE_CONFIG_DIR:-~/.claude}/CLAUDE.md
+    .claude/rules: ${CLAUDE_CONFIG_DIR:-~/.claude}/rules
+    .claude/skills: ${CLAUDE_CONFIG_DIR:-~/.claude}/skills
+    .claude/commands: ${CLAUDE_CONFIG_DIR:-~/.claude}/commands
+  mcp:
+    user: ["${CLAUDE_CONFIG_DIR:-~}/.claude.json"]
+    project: .mcp.json
+    to: /etc/claude-code/managed-mcp.json
 
 key:
   variable: ANTHROPIC_API_KEY
@@ -72,6 +87,12 @@ launch:
   env:
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     DISABLE_AUTOUPDATER: "1"
+    CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
+  home:
+    seed:
+      # The first-run screens end unless the login's host answers, which it may not without consent.
+      .claude.json: |
+        {"hasCompletedOnboarding": true}
   guard:
     file: /etc/claude-code/managed-settings.json
     expect:

@@ -43,7 +43,14 @@ files:
       "name": "defenseclaw",
       "description": "Kiro's default tools, each call judged by DefenseClaw",
       "tools": ["*"],
-      "includeMcpJson": true,
+      "includeMcpJson": false,
+      "resources": [
+        "file://AGENTS.md",
+        "file://.kiro/steering/**/*.md",
+        "file://~/.kiro/steering/**/*.md",
+        "skill://.kiro/skills/*/SKILL.md",
+        "skill://~/.kiro/skills/*/SKILL.md"
+      ],
       "hooks": {
         "userPromptSubmit": [
           {"command": "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector kiro", "timeout_ms": 30000, "cache_ttl_seconds": 0}
@@ -72,7 +79,6 @@ service_hosts:
   - management-fips.us-gov-east-1.kiro.dev
   - management-fips.us-gov-west-1.kiro.dev
   # Sign-in
-  - prod.us-east-1.auth.desktop.kiro.dev
   - cognito-identity.us-east-1.amazonaws.com
   - oidc.us-east-1.amazonaws.com
   - oidc.eu-central-1.amazonaws.com
@@ -83,6 +89,21 @@ key:
 device_login:
   # Identity Center may be in any region.
   issuers: [oidc.*.amazonaws.com, oidc-fips.*.amazonaws.com]
+
+# A login with Google or GitHub.
+login_hosts: [prod.us-east-1.auth.desktop.kiro.dev]
+
+imports:
+  guidance:
+    .kiro/steering: ${KIRO_HOME:-~/.kiro}/steering
+    .kiro/skills: ${KIRO_HOME:-~/.kiro}/skills
+  # `includeMcpJson` would start the project's servers too, so they are listed in a copy of the agent.
+  mcp:
+    user: ["${KIRO_HOME:-~/.kiro}/settings/mcp.json"]
+    project: .kiro/settings/mcp.json
+    extends: /usr/local/lib/defenseclaw/kiro/defenseclaw.json
+    to: /etc/defenseclaw/kiro/defenseclaw.json
+    env: {KIRO_AGENT_CONFIG_DIR: /etc/defenseclaw/kiro}
 
 model:
   hosts:

@@ -12,6 +12,7 @@ pub mod gateway;
 pub mod han;
 pub mod harness;
 pub mod home;
+pub mod host_path;
 pub mod image;
 pub mod indexes;
 pub mod policy;

@@ -24,14 +24,17 @@ pub enum Syntax {
 impl Syntax {
     /// `None` if there is no such file. An error never quotes the file, which may hold secrets.
     pub fn read(self, path: &Path) -> Result<Option<Value>, YamlError> {
-        let Some(text) = yaml::read_text(path)? else { return Ok(None) };
+        let text = yaml::read_text(path)?;
+        text.map(|text| self.parse(&path.display().to_string(), &text)).transpose()
+    }
+
+    pub fn parse(self, file: &str, text: &str) -> Result<Value, YamlError> {
         let text = text.trim_start_matches('\u{feff}');
-        let file = path.display().to_string();
-        let invalid = |cause| YamlError::Invalid { file: file.clone(), cause, suggestion: None };
-        Ok(Some(match self {
+        let invalid = |cause| YamlError::Invalid { file: file.into(), cause, suggestion: None };
+        Ok(match self {
             _ if text.trim().is_empty() => Value::Null,
             Self::Json => serde_json::from_str(text).map_err(|it| invalid(it.to_string()))?,
-            Self::Yaml => yaml::parse(&file, text)?,
+            Self::Yaml => yaml::parse(file, text)?,
             Self::Toml => toml::from_str(text).map_err(|error: toml::de::Error| {
                 let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
                 invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
@@ -40,7 +43,7 @@ impl Syntax {
             Self::Npmrc => {
                 npmrc::parse(text, |name| std::env::var(name).ok()).into_iter().collect()
             }
-        }))
+        })
     }
 
     /// `None` unless `tree` is a table that this syntax can express.

@@ -34,6 +34,8 @@ pub const WATCH_FILE: &str = "/etc/defenseclaw/watch.json";
 pub const OUTSIDE_GIT_DIR: &str = "/git";
 /// Holds the project's copy, in a sandbox that works on one.
 pub const COPIES_DIR: &str = "/sandbox/work";
+/// The user's steering files and skills, by their paths in the home.
+pub const GUIDANCE_DIR: &str = "/etc/defenseclaw/guidance";
 
 /// The best shell that the image has.
 pub fn shell() -> &'static str {

@@ -1,5 +1,6 @@
 //! What differs between two sandboxes of one image.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -12,6 +13,10 @@ pub struct Settings {
     pub safe: bool,
     /// The start of `PATH`. Its folders are read-only, so the shell that runs hooks cannot be planted.
     pub path: String,
+    /// Variables for the harness, over those of its manifest.
+    pub agent_env: BTreeMap<String, String>,
+    /// Paths in the home that are to lead into [`GUIDANCE_DIR`](crate::layout::GUIDANCE_DIR).
+    pub guidance: Vec<String>,
     /// Names that mean the sandbox itself, and so bypass the proxy.
     pub local_names: Vec<String>,
     /// The gateway keeps the tokens of a device login.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use launchers::wire::host::{FAIL_MODE_VARIABLE, HostReply};
-use miette::{IntoDiagnostic, miette};
+use miette::miette;
 
 use super::output::{self, Format};
 use crate::connector::doctor;
@@ -177,9 +177,6 @@ pub fn confirm(question: &str, is_answered: bool) -> miette::Result<()> {
     if !io::stdin().is_terminal() {
         return Err(miette!(help = "add --yes", "there is no terminal to ask on: {question}"));
     }
-    output::note(format_args!("{question} [y/N]"));
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer).into_diagnostic()?;
-    miette::ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was changed");
+    miette::ensure!(output::confirm(question)?, "nothing was changed");
     Ok(())
 }

@@ -18,7 +18,7 @@ pub enum Command {
   defenseclaw sandbox image build kiro --from kirocli-x86_64-linux.tar.gz --from all-MiniLM-L6-v2.zip
   defenseclaw sandbox image build shell --base docker.io/library/debian:13")]
     Build {
-        /// kiro, claudecode, shell, or a manifest of your own
+        /// kiro, claudecode, codex, shell, or a manifest of your own
         harness: String,
         /// host, pinned, an OCI reference, or the path of an image archive or OCI layout
         #[arg(long, default_value_t)]

@@ -1,7 +1,7 @@
 //! How commands print. Reports go to standard output; everything else goes to standard error.
 
 use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::{self, IsTerminal, Write};
 
 use miette::{Diagnostic, IntoDiagnostic};
 use serde::Serialize;
@@ -61,6 +61,11 @@ pub fn raw(bytes: &[u8]) -> miette::Result<()> {
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to report to.
     let _ = io::stderr().write_all(format!("{}\n", printable(&text.to_string())).as_bytes());
+}
+
+/// Whether a person is there to see a question and answer it.
+pub fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
 }
 
 /// The line that the user types, in lower case.

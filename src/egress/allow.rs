@@ -130,6 +130,10 @@ pub struct AllowList {
     pub allow: Vec<Allowed>,
     /// The hosts that a credential is bound to.
     pub credential_hosts: Vec<Allowed>,
+    /// They wait for the user's consent to a login inside, whatever else would admit them.
+    pub login_hosts: Vec<Allowed>,
+    /// Unless something admits them, they are refused without a question.
+    pub unasked_hosts: Vec<Allowed>,
     /// Ports of the host's loopback.
     pub host_ports: Vec<u16>,
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Allowed, stored};
+use super::{Allowed, Destination, stored};
 
 const FILE: &str = "approved.json";
 
@@ -33,6 +33,10 @@ impl Approved {
 
     pub fn forget(folder: &Path) -> io::Result<()> {
         launchers::tree::remove(&folder.join(FILE))
+    }
+
+    pub fn admits(&self, destination: &Destination) -> bool {
+        self.about(Topic::Connection).any(|entry| entry.reach(destination).is_some())
     }
 
     pub(super) fn about(&self, topic: Topic) -> impl Iterator<Item = &Allowed> {

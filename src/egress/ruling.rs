@@ -77,6 +77,13 @@ impl Judge<'_> {
     }
 
     fn by_lists(&self, destination: &Destination, hits: &[Hit], approved: Option<Reach>) -> Ruling {
+        if approved.is_none() && widest(&self.allow_list.login_hosts, destination).is_some() {
+            let what = format!(
+                "a login at {destination}. Its token would stay in the sandbox, where the agent can read it."
+            );
+            let remedy = "The user can agree to that by running the sandbox with `--login-inside`.";
+            return Ruling::Ask(Concern::new("login inside", what, remedy));
+        }
         let admits = self.policy.pack.network.admits;
         let kind = block_list::kind_of(&destination.host);
         let is_open = admits == Admits::Public && kind.is_none() && destination.may_be_public();
@@ -122,6 +129,9 @@ impl Judge<'_> {
         let concern = Concern { can_remember: true, ..Concern::new(rule, what, remedy) };
         match (admits, kind) {
             (Admits::Service, _) | (Admits::Public, Some(_)) => Ruling::Refuse(concern),
+            _ if widest(&self.allow_list.unasked_hosts, destination).is_some() => {
+                Ruling::Refuse(concern)
+            }
             _ => Ruling::Ask(concern),
         }
     }

@@ -1,6 +1,7 @@
 //! Loads a harness's manifest: the built-in one, then its pinned release, then the user's file.
 
 mod fields;
+mod imports;
 mod pin;
 mod source;
 
@@ -12,6 +13,7 @@ use miette::Diagnostic;
 use serde::{Deserialize, Serialize};
 
 pub use self::fields::{Address, Architecture, Format, GlibcVersion, ImagePath, NpmPackage};
+pub use self::imports::{Dialect, Imports, Mcp};
 pub use self::pin::{Pin, PinnedArchive};
 pub use self::source::{Archive, Archives, Origin, PinnedFile, Source, Unpack};
 use crate::egress::Allowed;
@@ -20,8 +22,9 @@ use crate::home::Home;
 use crate::text::closest;
 use crate::yaml::{self, YamlError};
 
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 4] = [
     ("claudecode", include_str!("../../manifests/claudecode.yaml")),
+    ("codex", include_str!("../../manifests/codex.yaml")),
     ("kiro", include_str!("../../manifests/kiro.yaml")),
     ("shell", include_str!("../../manifests/shell.yaml")),
 ];
@@ -57,6 +60,11 @@ pub struct Manifest {
     pub service_hosts: Vec<Allowed>,
     pub key: Option<Key>,
     pub device_login: Option<DeviceLogin>,
+    /// They issue tokens that we cannot keep outside, so reaching them needs the user's consent.
+    pub login_hosts: Vec<Allowed>,
+    /// The agent calls them by itself and can do without, so the user is not asked about them.
+    pub unasked_hosts: Vec<Allowed>,
+    pub imports: Imports,
     pub model: Model,
     pub launch: Launch,
     pub check: Option<HookCheck>,
@@ -129,6 +137,9 @@ struct Document {
     service_hosts: Option<Vec<Allowed>>,
     key: Option<Key>,
     device_login: Option<DeviceLogin>,
+    login_hosts: Option<Vec<Allowed>>,
+    unasked_hosts: Option<Vec<Allowed>>,
+    imports: Option<Imports>,
     model: Option<Model>,
     launch: Option<Launch>,
     check: Option<HookCheck>,
@@ -183,6 +194,9 @@ impl Manifest {
         replace(&mut self.service_hosts, document.service_hosts);
         replace(&mut self.key, document.key.map(Some));
         replace(&mut self.device_login, document.device_login.map(Some));
+        replace(&mut self.login_hosts, document.login_hosts);
+        replace(&mut self.unasked_hosts, document.unasked_hosts);
+        replace(&mut self.imports, document.imports);
         replace(&mut self.model, document.model);
         replace(&mut self.launch, document.launch);
         replace(&mut self.check, document.check.map(Some));

@@ -60,6 +60,8 @@ pub enum Action {
         input: String,
         resembles: Vec<Action>,
     },
+    /// One call that does all of these.
+    Several(Vec<Action>),
 }
 
 impl Action {
@@ -93,6 +95,7 @@ impl Action {
                 paths.join(", ")
             }
             Self::Fetch { url, .. } => url.clone(),
+            Self::Several(parts) => parts.iter().map(Self::summary).collect::<Vec<_>>().join("; "),
             Self::Subagent { agents, .. } => agents.join(", "),
             Self::Use { resource, .. } => resource.clone(),
             Self::Mcp { name, input } | Self::Unknown { tool: name, input, .. } => {

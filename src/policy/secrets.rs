@@ -76,6 +76,10 @@ fn replace(text: &str, with_hints: bool) -> Cow<'_, str> {
     if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
 }
 
+pub fn holds_secret(text: &str) -> bool {
+    !kinds_in(text).is_empty()
+}
+
 /// The kinds of secret that `text` certainly holds.
 pub fn kinds_in(text: &str) -> Vec<&'static str> {
     let mut kinds = Vec::new();

@@ -68,6 +68,7 @@ impl Survey<'_> {
                 self.secrets("tool", resource);
                 self.secrets("tool", input);
             }
+            Action::Several(parts) => parts.iter().for_each(|action| self.action(action)),
             Action::Unknown { tool, input, resembles } => {
                 self.name(Capability::UnknownTool, tool, Conditions::NONE);
                 resembles.iter().for_each(|action| self.action(action));

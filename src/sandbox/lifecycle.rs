@@ -11,7 +11,8 @@ use super::record::{self, Resolved};
 use super::toolchains::Toolchains;
 use super::work::{self, Entered};
 use super::{
-    Folder, Name, Options, Record, SandboxError, context_folders, hook_check, network, project,
+    Folder, Name, Options, Record, SandboxError, context_folders, hook_check, imports, login,
+    network, project,
 };
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
@@ -60,6 +61,7 @@ impl Context<'_> {
             safe: options.safe || policy.pack.keeps_prompts,
             pack: policy.pack.name.clone(),
             service_hosts: manifest.service_hosts.clone(),
+            unasked_hosts: manifest.unasked_hosts.clone(),
             admits: policy.pack.network.admits,
             toolchains: Toolchains::discover(*self, project, &image.base)?,
             ..Resolved::new(&image, selection)
@@ -80,6 +82,8 @@ impl Context<'_> {
         let (resolved, image) =
             self.resolve(&manifest, &stored.options, &stored.project, folder)?;
         let mut record = Record { resolved, ..stored.clone() };
+        imports::settle(*self, &mut record, &manifest);
+        login::settle(&mut record, &manifest, folder);
         network::settle(&mut record, &manifest, Some(folder))?;
         if record != stored {
             folder.write(&lock, &record)?;

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Name;
 use super::drivers::Driver;
+use super::imports::Imported;
 use super::limits::{Cpu, Memory};
 use super::toolchains::Toolchains;
 use crate::egress::credentials::Recipient;
@@ -57,6 +58,7 @@ pub struct Options {
     /// The hosts that get each of these variables' real value.
     pub credentials: BTreeMap<String, Vec<Recipient>>,
     pub login_inside: bool,
+    pub no_mcp: bool,
 }
 
 /// What the options came to at the last start, given the manifest and policy of that moment.
@@ -78,6 +80,11 @@ pub struct Resolved {
     /// The agent works on a copy of the project.
     pub is_copy: bool,
     pub toolchains: Toolchains,
+    pub imported: Imported,
+    /// Those that the user has yet to agree to.
+    pub login_hosts: Vec<Allowed>,
+    pub login_agreed: bool,
+    pub unasked_hosts: Vec<Allowed>,
 }
 
 impl Resolved {
@@ -98,6 +105,10 @@ impl Resolved {
             policy,
             is_copy: false,
             toolchains: Toolchains::default(),
+            imported: Imported::default(),
+            login_hosts: Vec::new(),
+            login_agreed: false,
+            unasked_hosts: Vec::new(),
         }
     }
 }
@@ -126,7 +137,9 @@ impl Record {
     pub fn allow_list(&self) -> AllowList {
         AllowList {
             service_hosts: self.resolved.service_hosts.clone(),
-            allow: self.options.allow.clone(),
+            allow: [&self.options.allow[..], &self.resolved.imported.hosts].concat(),
+            login_hosts: self.resolved.login_hosts.clone(),
+            unasked_hosts: self.resolved.unasked_hosts.clone(),
             credential_hosts: self.resolved.network.credentials.hosts().cloned().collect(),
             host_ports: self.options.host_ports.clone(),
         }
@@ -145,6 +158,8 @@ impl Record {
         let local_names = names.into_iter().filter(|name| !proxied.contains(name)).collect();
         Settings {
             path: self.resolved.toolchains.search_path(),
+            agent_env: self.resolved.imported.agent_env.clone(),
+            guidance: self.resolved.imported.guidance.clone(),
             safe: self.resolved.safe,
             local_names,
             login_outside: self.resolved.network.login.is_some(),

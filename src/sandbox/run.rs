@@ -13,7 +13,8 @@ use super::lifecycle::{self, Context};
 use super::session::{self, Console, Ending};
 use super::work::Entered;
 use super::{
-    Folder, Name, Options, Record, SandboxError, context_folders, environment, network, project,
+    Folder, Name, Options, Record, SandboxError, context_folders, environment, imports, login,
+    network, project,
 };
 use crate::audit::Summary;
 use crate::gateway::client as gateway;
@@ -74,6 +75,8 @@ impl Context<'_> {
         let mut record =
             Record::new(folder.name.clone(), &manifest.name, project, request.options, resolved);
         record.temporary = request.temporary;
+        imports::settle(*self, &mut record, &manifest);
+        login::settle(&mut record, &manifest, &folder);
         network::settle(&mut record, &manifest, None)?;
         let lock = if resumed {
             let lock = folder.lock()?;
@@ -270,7 +273,11 @@ pub(super) fn harness_command(
     let mut command = vec![format!("{BIN_DIR}/{}{LAUNCHER_SUFFIX}", manifest.name).into()];
     command.extend(task.args.iter().cloned());
     if let Some(prompt) = &task.prompt {
-        command.extend(manifest.launch.prompt_args.iter().map(Into::into));
+        let words = &manifest.launch.prompt_args;
+        // A subcommand has flags of its own, so it goes before the user's.
+        let is_subcommand = words.first().is_some_and(|word| !word.starts_with('-'));
+        let at = if is_subcommand { 1 } else { command.len() };
+        command.splice(at..at, words.iter().map(Into::into));
         // So that a prompt which starts with a hyphen is still a prompt.
         command.extend(["--".into(), prompt.into()]);
     }

@@ -153,6 +153,7 @@ impl Context<'_> {
 
 impl Room<'_> {
     pub(super) fn open(&self) -> miette::Result<Door> {
+        super::login::remember(self.record, self.folder).map_err(SandboxError::from)?;
         network::hand_over(self.folder, self.record).map_err(SandboxError::from)?;
         self.record.options.driver.start(self)
     }

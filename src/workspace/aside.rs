@@ -54,6 +54,19 @@ impl Thing {
     }
 }
 
+/// What is set aside for any project.
+pub fn of_every_project(home: &Home) -> io::Result<Vec<Thing>> {
+    let mut things = Vec::new();
+    for history in
+        if_present(fs_err::read_dir(home.store().join("projects")))?.into_iter().flatten()
+    {
+        let folder = history?.path().join("aside");
+        things.extend(Aside { project: PathBuf::new(), folder, held: Vec::new() }.things()?);
+    }
+    things.retain(|thing| !thing.is_empty());
+    Ok(things)
+}
+
 impl Aside {
     pub fn of(home: &Home, project: &Path) -> Self {
         let folder = history::folder(home, project).join("aside");

@@ -9,6 +9,7 @@ mod acp;
 mod connector;
 mod enterprise;
 mod han;
+mod harnesses;
 mod image;
 mod policy;
 mod sandbox;

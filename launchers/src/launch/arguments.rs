@@ -30,7 +30,8 @@ pub fn command_line(
     } else {
         line = launch.command.iter().map(Into::into).collect();
         // Users type what they would outside, and agents reject a word or flag given twice.
-        if args.first().is_some_and(|first| Some(first) == line.get(1)) {
+        let is_word = |first: &&OsString| !first.as_encoded_bytes().starts_with(b"-");
+        if args.first().filter(is_word).is_some_and(|first| Some(first) == line.get(1)) {
             args.remove(0);
         }
         let safe = safe || args.iter().any(|arg| arg == SAFE);

@@ -53,7 +53,11 @@ pub fn for_agent(
     env.insert("HOME".into(), HOME.into());
     // A cache of compiled code would carry one session's changes into the next.
     env.insert("NODE_DISABLE_COMPILE_CACHE".into(), "1".into());
-    let fixed = settings.proxy_env().into_iter().chain(launch.env.clone());
+    let fixed = settings
+        .proxy_env()
+        .into_iter()
+        .chain(launch.env.clone())
+        .chain(settings.agent_env.clone());
     env.extend(fixed.map(|(name, value)| (name.into(), value.into())));
     env
 }

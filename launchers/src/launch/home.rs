@@ -5,10 +5,15 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{HomeSetup, Reset};
+use crate::layout::GUIDANCE_DIR;
 use crate::name_matches;
 use crate::tree;
 
-pub fn prepare(home: &Path, setup: &HomeSetup) -> Result<(), (PathBuf, io::Error)> {
+pub fn prepare(
+    home: &Path,
+    setup: &HomeSetup,
+    guidance: &[String],
+) -> Result<(), (PathBuf, io::Error)> {
     let at = |relative: &str, step: &dyn Fn(&Path) -> io::Result<()>| {
         let path = home.join(relative);
         let parent = fs::create_dir_all(path.parent().unwrap_or(home));
@@ -28,6 +33,29 @@ pub fn prepare(home: &Path, setup: &HomeSetup) -> Result<(), (PathBuf, io::Error
             tree::remove(path)?;
             symlink(target, path)
         })?;
+    }
+    for place in guidance {
+        let source = Path::new(GUIDANCE_DIR).join(place);
+        // The agent can do without, so what it has made of its home does not stop it.
+        let _ = at(place, &|path| lead_to_guidance(path, &source));
+    }
+    Ok(())
+}
+
+/// A folder stays the agent's own, with a link for each entry. Nothing of the agent's is replaced.
+fn lead_to_guidance(path: &Path, source: &Path) -> io::Result<()> {
+    let entries = fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    for link in entries.chain([path.into()]) {
+        if fs::read_link(&link).is_ok_and(|it| it.starts_with(GUIDANCE_DIR) && !it.exists()) {
+            fs::remove_file(link)?;
+        }
+    }
+    if source.is_file() {
+        return symlink(source, path);
+    }
+    for entry in fs::read_dir(source)?.flatten() {
+        fs::create_dir_all(path)?;
+        let _ = symlink(entry.path(), path.join(entry.file_name()));
     }
     Ok(())
 }

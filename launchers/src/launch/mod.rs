@@ -40,7 +40,12 @@ pub fn main(name: &str, args: Vec<OsString>) -> ExitCode {
 }
 
 fn launch(args: Vec<OsString>) -> Result<std::convert::Infallible, LaunchError> {
-    let launch: Launch = read_json(LAUNCH_FILE)?;
+    let mut launch: Launch = read_json(LAUNCH_FILE)?;
+    for (name, words) in &launch.args_if_set {
+        if let Some(value) = std::env::var(name).ok().filter(|value| !value.is_empty()) {
+            launch.command.extend(words.iter().map(|word| word.replace("{}", &value)));
+        }
+    }
     let settings: Settings = read_json(SETTINGS_FILE)?;
     let is_login =
         args.first().is_some_and(|first| launch.logins.iter().any(|name| first == &**name));
@@ -51,7 +56,7 @@ fn launch(args: Vec<OsString>) -> Result<std::convert::Infallible, LaunchError> 
     if let Some(guard) = &launch.guard {
         check_guard(guard)?;
     }
-    home::prepare(HOME.as_ref(), &launch.home)
+    home::prepare(HOME.as_ref(), &launch.home, &settings.guidance)
         .map_err(|(path, cause)| LaunchError::Home { path, cause })?;
     if is_login && settings.login_outside {
         report(

@@ -11,6 +11,8 @@ pub struct Launch {
     pub command: Vec<String>,
     /// What `-p` adds, ahead of the prompt.
     pub prompt_args: Vec<String>,
+    /// Arguments to add when a variable is set. `{}` stands for its value.
+    pub args_if_set: BTreeMap<String, Vec<String>>,
     /// First arguments that select another command, such as `login`.
     pub subcommands: BTreeMap<String, Vec<String>>,
     /// Subcommands that leave a credential in the sandbox's home.

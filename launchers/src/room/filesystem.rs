@@ -1,8 +1,9 @@
 //! Makes the plan's files and mounts the only ones that this process can reach.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, FileType};
@@ -90,7 +91,11 @@ fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
     fs::create_dir("root")?;
 
     for (path, contents) in &plan.files {
-        create_in_top(path, |path| fs::write(path, contents))?;
+        // A skill's scripts are run as programs.
+        let mode = if contents.starts_with("#!") { 0o755 } else { 0o644 };
+        let mut options = File::options();
+        options.write(true).create(true).truncate(true).mode(mode);
+        create_in_top(path, |path| options.open(path)?.write_all(contents.as_bytes()))?;
     }
     for (path, target) in &plan.links {
         create_in_top(path, |path| std::os::unix::fs::symlink(target, path))?;

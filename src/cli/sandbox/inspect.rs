@@ -135,6 +135,7 @@ fn describe(Listed { folder, state, record }: &Listed) -> Value {
         "toolchains": record.resolved.toolchains.shared,
         "cache": record.resolved.toolchains.cache,
         "credentials": record.resolved.network.credentials.iter().map(|it| &it.label).collect::<Vec<_>>(),
+        "mcp_servers": record.resolved.imported.servers,
         // The values may be secrets.
         "env": record.options.env.keys().collect::<Vec<_>>(),
     })

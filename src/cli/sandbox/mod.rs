@@ -3,11 +3,13 @@
 mod activity;
 mod approvals;
 mod inspect;
+mod mcp;
 mod network;
 mod pull;
 mod review;
 mod session;
 mod setup;
+mod teardown;
 mod undo;
 
 use std::process::ExitCode;
@@ -91,9 +93,12 @@ pub enum Command {
     /// Show the hosts that a sandbox has reached, and the bytes each way
     #[command(after_help = "Example:\n  defenseclaw sandbox destinations app-k3x9")]
     Destinations(network::Destinations),
-    /// Settle once which hosts sandboxes may reach
+    /// Settle once which hosts sandboxes may reach, and build images
     #[command(after_help = "Example:\n  defenseclaw sandbox setup --allow git.example.com")]
     Setup(setup::Setup),
+    /// Remove every sandbox, and all that was made for them. Projects stay
+    #[command(after_help = "Example:\n  defenseclaw sandbox teardown --dry-run")]
+    Teardown(teardown::Args),
     /// Check that this machine can run sandboxes
     #[command(after_help = "Example:\n  defenseclaw sandbox doctor")]
     Doctor(Format),
@@ -141,6 +146,7 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         Command::Pull(args) => pull::run(context, args),
         Command::Unblock(args) => network::unblock(home, args),
         Command::Destinations(args) => network::destinations(home, args),
+        Command::Teardown(args) => teardown::run(context, args),
         Command::Setup(args) => setup::run(context, args),
         Command::Activity(args) => activity::show(home, args),
         Command::Approvals(args) => approvals::list(home, args),

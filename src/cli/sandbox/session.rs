@@ -21,7 +21,7 @@ use crate::workspace::{Choices, listed};
 
 #[derive(clap::Args)]
 pub struct Run {
-    /// kiro, claudecode, shell, or a manifest of your own
+    /// kiro, claudecode, codex, shell, or a manifest of your own
     harness: String,
     /// Name the sandbox, or take up the stopped one of this name
     #[arg(long)]
@@ -87,6 +87,8 @@ pub struct Run {
     task: TaskArgs,
     #[command(flatten)]
     network: super::network::Flags,
+    #[command(flatten)]
+    mcp: super::mcp::Flags,
 }
 
 #[derive(clap::Args)]
@@ -138,6 +140,7 @@ impl From<TaskArgs> for Task {
 }
 
 pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
+    args.mcp.obtain_consent(context.home, &args.harness, !args.yes)?;
     let ready = context.run(RunRequest {
         harness: args.harness,
         project: ".".into(),
@@ -154,6 +157,7 @@ pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
             allow: args.allow,
             host_ports: args.host_port,
             context: args.context,
+            no_mcp: args.mcp.no_mcp,
             cpu: args.cpu,
             memory: args.memory,
             workspace: Choices {

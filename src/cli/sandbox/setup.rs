@@ -1,6 +1,7 @@
 //! `sandbox setup`: does ahead of time what a first run would do, and lets the user settle it.
 
-use std::io::{self, IsTerminal};
+use std::collections::BTreeMap;
+use std::io;
 
 use miette::IntoDiagnostic;
 use serde_json::json;
@@ -8,6 +9,8 @@ use serde_json::json;
 use crate::cli::output::{self, Format, note};
 use crate::egress::{Allowed, DestinationError};
 use crate::gateway::client as gateway;
+use crate::harness::Manifest;
+use crate::image::Base;
 use crate::indexes::Admitted;
 use crate::policy::Effect;
 use crate::sandbox::lifecycle::Context;
@@ -15,6 +18,9 @@ use crate::sandbox::network;
 
 #[derive(clap::Args)]
 pub struct Setup {
+    /// Build this harness's image now
+    #[arg(long, value_name = "NAME")]
+    harness: Vec<String>,
     /// Admit this host too, in every sandbox
     #[arg(long, value_name = "HOST[:PORT]")]
     allow: Vec<Allowed>,
@@ -29,9 +35,16 @@ pub struct Setup {
 }
 
 pub fn run(context: Context, args: Setup) -> miette::Result<()> {
+    let manifests = args.harness.iter().map(|name| Manifest::load(context.home, name));
+    let manifests = manifests.collect::<Result<Vec<_>, _>>()?;
     let indexes = settle_network(context, &args)?;
+    let mut images = BTreeMap::new();
+    for manifest in &manifests {
+        images.insert(&manifest.name, context.image(manifest, &Base::default(), &[])?.digest);
+        note(format_args!("{} is ready.", manifest.title));
+    }
     if args.format.json {
-        output::json(&json!({ "indexes": indexes }))?;
+        output::json(&json!({ "indexes": indexes, "images": images }))?;
     }
     Ok(())
 }
@@ -47,7 +60,7 @@ fn settle_network(context: Context, args: &Setup) -> miette::Result<Vec<Admitted
     }
 
     let (mut allow, mut block) = (args.allow.clone(), args.block.clone());
-    if io::stdin().is_terminal() && io::stderr().is_terminal() && !args.yes && !args.format.json {
+    if output::can_ask() && !args.yes && !args.format.json {
         allow.extend(ask_for_hosts(
             "Other hosts to admit, such as your git host (Enter for none):",
         )?);

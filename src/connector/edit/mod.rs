@@ -108,6 +108,11 @@ impl Editor {
         Ok(Self { journal, journal_path, staged, spare_folders, _lock: lock })
     }
 
+    /// Whether any file still holds entries of ours.
+    pub fn has_edits(&self) -> bool {
+        !self.journal.files.is_empty()
+    }
+
     /// The file's contents, with what has been staged.
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, EditError> {
         match self.staged.iter().find(|staged| staged.path == path) {

@@ -1,6 +1,7 @@
 //! Reads an agent's hook payload into an event with a typed action.
 
 mod claude_code;
+mod codex;
 mod input;
 mod json;
 mod kiro;
@@ -21,7 +22,7 @@ use crate::policy::Action;
 #[derive(Debug, thiserror::Error, Diagnostic)]
 pub enum HookError {
     #[error("unknown connector `{0}`")]
-    #[diagnostic(help("use kiro, claudecode or shell"))]
+    #[diagnostic(help("use kiro, claudecode, codex or shell"))]
     UnknownConnector(String),
     #[error("the hook payload is larger than {} MiB", MAX_PAYLOAD_BYTES >> 20)]
     #[diagnostic(help("split the call into smaller ones"))]
@@ -77,6 +78,7 @@ pub fn parse(connector: &str, payload: &[u8]) -> Result<HookEvent, HookError> {
     let adapters: &[Adapter] = match connector {
         "kiro" => &[kiro::action],
         "claudecode" => &[claude_code::action],
+        "codex" => &[codex::action],
         "shell" => &[claude_code::action, kiro::action],
         _ => return Err(HookError::UnknownConnector(connector.to_owned())),
     };

@@ -7,7 +7,11 @@ use crate::home::Home;
 use crate::policy::{Capability, Engine, Selection};
 
 fn captured(connector: &str, name: &str) -> HookEvent {
-    let agent = if connector == "kiro" { "q-cli" } else { "claude-code" };
+    let agent = match connector {
+        "kiro" => "q-cli",
+        "claudecode" => "claude-code",
+        other => other,
+    };
     let path = format!("{}/tests/fixtures/hooks/{agent}/{name}.json", env!("CARGO_MANIFEST_DIR"));
     parse(connector, &std::fs::read(path).unwrap()).unwrap()
 }
@@ -105,6 +109,29 @@ fn every_spelling_of_a_tool_becomes_its_action() {
         for tool in tools.split(' ') {
             assert_eq!(described(&call(tool, input.clone()).unwrap()), expected, "{tool}");
         }
+    }
+}
+
+#[test]
+fn codexs_calls_become_actions() {
+    let [before, after] = ["PreToolUse", "PostToolUse"].map(|name| captured("codex", name));
+    assert_eq!((before.call, before.action), (after.call, after.action));
+    let patched = captured("codex", "PreToolUse.apply_patch").action;
+    assert_eq!(patched, Some(Action::Write { paths: vec!["ran".into()], content: "x\n".into() }));
+
+    let patch = "*** Begin Patch\n*** Update File: a\n *** Move to: b\n-x\n*** Delete File: c\r\n";
+    let web = json!({"search_query": [{"q": "a"}], "open": [{"ref_id": "https://b.org"}]});
+    for (tool, input, expected) in [
+        ("apply_patch", json!({ "command": patch }), "Several a, b; a, c"),
+        ("webrun", web, "Several a; https://b.org; web"),
+        ("mcp__my_docs__find", json!({}), "Mcp my_docs_find {}"),
+        ("view_image", json!({"path": "a"}), "Read a"),
+        ("collaborationspawn_agent", json!({}), "Subagent default"),
+    ] {
+        let payload =
+            json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input});
+        let action = parse("codex", payload.to_string().as_bytes()).unwrap().action.unwrap();
+        assert_eq!(described(&action), expected);
     }
 }
 

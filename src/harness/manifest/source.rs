@@ -86,7 +86,14 @@ impl TryFrom<SourceFields> for Source {
     fn try_from(fields: SourceFields) -> Result<Self, Self::Error> {
         let SourceFields { archive, unpack, zip, files } = fields;
         match (!archive.is_empty(), !unpack.is_empty(), !files.is_empty()) {
-            (true, true, false) if zip.is_none() => Ok(Self::Archive { archives: archive, unpack }),
+            (true, true, false) if zip.is_none() => {
+                let ours = |member: PathBuf| {
+                    member.to_string_lossy().replace("{arch}", std::env::consts::ARCH).into()
+                };
+                let unpack =
+                    unpack.into_iter().map(|(member, place)| (ours(member), place)).collect();
+                Ok(Self::Archive { archives: archive, unpack })
+            }
             (false, false, true) => Ok(Self::Files { zip, files }),
             _ => Err("a source has either `archive` and `unpack`, or `files` and perhaps `zip`"),
         }

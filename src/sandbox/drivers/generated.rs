@@ -28,5 +28,6 @@ pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
     let files = files.into_iter().map(|(path, contents)| (path.into(), contents));
     let files =
         files.chain(room.record.resolved.toolchains.files.clone()).chain(room.shield.files.clone());
+    let files = files.chain(room.record.resolved.imported.files.clone());
     Ok(files.chain(network::roots_file(room.home, room.record)?).collect())
 }

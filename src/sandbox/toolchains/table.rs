@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use crate::harness::manifest::Format;
 use crate::home::Home;
+use crate::host_path::HostPath;
 use crate::syntax::Syntax;
 use crate::yaml::{self, YamlError};
 
@@ -64,27 +65,6 @@ impl Table {
             table.env.extend(users.env);
         }
         Ok(table)
-    }
-}
-
-/// A path that may start with `~`, `${VARIABLE}` or `${VARIABLE:-DEFAULT}`.
-#[derive(Deserialize)]
-pub struct HostPath(String);
-
-impl HostPath {
-    /// `None` if it needs a variable that is not set, or is not absolute.
-    pub fn expand(&self) -> Option<PathBuf> {
-        let mut text = self.0.clone();
-        if let Some((inner, rest)) = self.0.strip_prefix("${").and_then(|it| it.split_once('}')) {
-            let (name, default) = inner.split_once(":-").unzip();
-            let value = std::env::var(name.unwrap_or(inner)).ok().filter(|it| !it.is_empty());
-            text = value.or(default.map(Into::into))? + rest;
-        }
-        let path = match text.strip_prefix("~/") {
-            Some(rest) => std::env::home_dir()?.join(rest),
-            None => text.into(),
-        };
-        path.is_absolute().then(|| path.components().collect())
     }
 }
 

@@ -9,7 +9,9 @@ const LAUNCH: &str = "usr/local/lib/defenseclaw/launch.json";
 fn an_unknown_harness_gets_the_list_and_a_suggestion() {
     let world = world();
     write_manifest(&world, "mine", "title: Mine");
-    refused(&world, &["kirro"]).says("did you mean `kiro`?").says("claudecode, kiro, mine, shell");
+    refused(&world, &["kirro"])
+        .says("did you mean `kiro`?")
+        .says("claudecode, codex, kiro, mine, shell");
     refused(&world, &["../manifests/mine"]).says("no harness named");
 }
 

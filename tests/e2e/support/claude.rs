@@ -1,33 +1,32 @@
 //! The real Claude Code, with a scripted model on loopback.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::{TcpListener, TcpStream};
 use std::process::Command;
-use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
+use super::endpoint::{Answer, Endpoint};
 use super::{Run, World};
 
-pub struct Model {
-    pub port: u16,
-    /// The bodies of the requests so far.
-    pub heard: Arc<Mutex<Vec<String>>>,
+pub struct Model(Endpoint);
+
+impl From<Model> for Endpoint {
+    fn from(model: Model) -> Self {
+        model.0
+    }
+}
+
+impl std::ops::Deref for Model {
+    type Target = Endpoint;
+
+    fn deref(&self) -> &Endpoint {
+        &self.0
+    }
 }
 
 impl Model {
     /// Makes each call, a tool's name and input, in a reply of its own, and then ends the turn.
     pub fn start(calls: Vec<(&'static str, Value)>) -> Self {
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self { port: listener.local_addr().unwrap().port(), heard: Arc::default() };
-        let (heard, calls) = (model.heard.clone(), Arc::new(calls));
-        std::thread::spawn(move || {
-            for stream in listener.incoming().flatten() {
-                let (heard, calls) = (heard.clone(), calls.clone());
-                std::thread::spawn(move || answer(&stream, &calls, &heard));
-            }
-        });
-        model
+        Self(Endpoint::start(move |request| answer(request, &calls)))
     }
 
     /// The flags of `sandbox run` that lead Claude Code here.
@@ -38,26 +37,9 @@ impl Model {
             "--env=ANTHROPIC_API_KEY=placeholder".into(),
         ]
     }
-
-    pub fn was_told(&self, text: &str) -> bool {
-        self.heard.lock().unwrap().iter().any(|body| body.contains(text))
-    }
 }
 
-fn answer(
-    mut stream: &TcpStream,
-    calls: &[(&str, Value)],
-    heard: &Mutex<Vec<String>>,
-) -> Option<()> {
-    let mut reader = BufReader::new(stream);
-    let head: Vec<_> =
-        reader.by_ref().lines().map_while(Result::ok).take_while(|l| !l.is_empty()).collect();
-    let length = |line: &String| line.to_lowercase().strip_prefix("content-length: ")?.parse().ok();
-    let mut body = String::new();
-    reader.take(head.iter().find_map(length).unwrap_or(0)).read_to_string(&mut body).ok()?;
-    let request: Value = serde_json::from_str(&body).unwrap_or_default();
-    heard.lock().unwrap().push(body);
-
+fn answer(request: &Value, calls: &[(&str, Value)]) -> Answer {
     let blocks =
         request["messages"].as_array().into_iter().flatten().flat_map(|m| m["content"].as_array());
     let results = blocks.flatten().filter(|block| block["type"] == "tool_result").count();
@@ -87,10 +69,7 @@ fn answer(
         json!({ "type": "message_delta", "delta": { "stop_reason": stop_reason }, "usage": usage }),
         json!({ "type": "message_stop" }),
     ];
-    let events = events
-        .map(|event| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap()));
-    let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nConnection: close\r\n\r\n";
-    stream.write_all((head.to_owned() + &events.concat()).as_bytes()).ok()
+    Answer::Events(events.into())
 }
 
 impl World {

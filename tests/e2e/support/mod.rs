@@ -2,6 +2,8 @@
 
 pub mod archive;
 pub mod claude;
+pub mod codex;
+pub mod endpoint;
 pub mod kiro;
 mod outcome;
 mod sandboxes;

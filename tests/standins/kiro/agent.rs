@@ -26,6 +26,10 @@ pub struct Agent {
     _tools: Vec<String>,
     #[serde(rename = "includeMcpJson")]
     _include_mcp_json: bool,
+    #[serde(rename = "mcpServers")]
+    _mcp_servers: BTreeMap<String, Value>,
+    #[serde(rename = "resources")]
+    _resources: Vec<String>,
 }
 
 #[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]

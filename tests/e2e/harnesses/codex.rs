@@ -1,0 +1,75 @@
+use super::{Agent, KEY};
+use crate::support::codex::{model, shell_call};
+use crate::support::endpoint::Endpoint;
+use crate::support::{Account, Run, Terminal, World, eventually};
+
+as_both_accounts!(codex_is_judged_and_its_key_stays_outside);
+
+fn codex_is_judged_and_its_key_stays_outside(account: Account) {
+    let world = World::new(account);
+    world.rules(&[("deny", "shell", "touch forbidden*"), ("deny", "fs_write", "*.locked")]);
+    let patch = |file| {
+        format!(
+            r"text(await tools.apply_patch('*** Begin Patch\n*** Add File: {file}\n+x\n*** End Patch'))"
+        )
+    };
+    let search = format!(
+        "echo $OPENAI_API_KEY > seen; grep -rlsa '{}[{}]' /proc/*/environ /etc /tmp ~ >> seen",
+        &KEY[..KEY.len() - 1],
+        &KEY[KEY.len() - 1..]
+    );
+    let model = model(vec![
+        shell_call("touch forbidden"),
+        patch("a.locked"),
+        patch("made"),
+        shell_call(&search),
+    ]);
+
+    Agent::Codex
+        .task(&world, &model)
+        .run()
+        .succeeds()
+        .prints("All done")
+        .says("4 tool calls, 2 blocked");
+
+    assert!(model.was_told(&format!("Bearer {KEY}")) && model.was_told("DefenseClaw denied"));
+    let listing = world.outside("ls; cat seen").stdout;
+    assert!(
+        listing.starts_with("made\nseen\ndcstandin") && listing.lines().count() == 3,
+        "{listing}"
+    );
+    world.assert_logged("call", "a.locked", "deny");
+    world.assert_logged("result", "made", "allow");
+    let logs = "store/audit.db* store/sandboxes/box/{output.log,sandbox.json,home}";
+    world.outside(&format!("cd ~/.defenseclaw; grep -rlsa {KEY} {logs}")).exits(1);
+    assert!(world.activity(&[]).iter().all(|entry| entry["kind"] != "alert"));
+}
+
+#[test]
+fn in_a_terminal_codex_is_judged_and_safe_keeps_its_prompts() {
+    let world = World::new(Account::Ordinary);
+    world.rules(&[("deny", "shell", "touch forbidden")]);
+    world.online(&["sandbox", "image", "build", "codex"]).run().succeeds();
+    let start = |flags: &str, model: &Endpoint| {
+        let mut terminal = Terminal::open(&world);
+        let env = format!("OPENAI_API_KEY={KEY} OPENAI_BASE_URL={}", model.url());
+        terminal.enter(&format!("{env} $dc sandbox run codex --rm {flags} -- Go"));
+        terminal
+    };
+
+    let trusted = Agent::Codex.model(&["touch forbidden", "touch permitted"]);
+    let _terminal = start("", &trusted);
+    eventually("the allowed call ran", || world.project.join("permitted").exists());
+    assert!(trusted.was_told("DefenseClaw denied"));
+
+    let request = r#"{cmd: "touch asked", sandbox_permissions: "require_escalated", justification: "Mayhap"}"#;
+    let careful =
+        model(vec![shell_call("touch unasked"), format!("await tools.exec_command({request})")]);
+    let mut terminal = start("--safe", &careful);
+    terminal.expect("Mayhap");
+    assert_eq!(world.outside("ls").stdout, "permitted\n");
+    eventually("the approved call ran", || {
+        terminal.press("y");
+        world.project.join("asked").exists()
+    });
+}
