@@ -14,6 +14,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=launchers/Cargo.toml");
     println!("cargo::rerun-if-changed=Cargo.lock");
 
+    // Sandboxes do not run there.
+    if env::var_os("CARGO_CFG_WINDOWS").is_some() {
+        return Ok(());
+    }
     let target = env::var("TARGET")?;
     // A folder of its own, because the outer build holds the lock on the usual one.
     let target_dir = PathBuf::from(env::var("OUT_DIR")?).join("guest");

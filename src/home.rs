@@ -2,6 +2,7 @@
 
 use std::fs::DirBuilder;
 use std::io;
+#[cfg(unix)]
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
@@ -44,8 +45,8 @@ impl Home {
         let unusable = |source| HomeError::Unusable { path: root.into(), source };
         create_private_dir(root).map_err(unusable)?;
         let home = Self { root: root.canonicalize().map_err(unusable)? };
-        let owner = home.root.metadata().map_err(unusable)?.uid();
-        if owner != rustix::process::geteuid().as_raw() {
+        #[cfg(unix)]
+        if home.root.metadata().map_err(unusable)?.uid() != rustix::process::geteuid().as_raw() {
             return Err(HomeError::Foreign(home.root));
         }
         create_private_dir(&home.store()).map_err(unusable)?;
@@ -73,5 +74,9 @@ impl Home {
 
 /// Creates a folder and its missing parents, for their owner alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let mut builder = DirBuilder::new();
+    // On Windows it takes the access rules of the user's profile.
+    #[cfg(unix)]
+    builder.mode(0o700);
+    builder.recursive(true).create(path)
 }

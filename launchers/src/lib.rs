@@ -1,17 +1,27 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
+#[cfg(unix)]
 pub mod confined;
 pub mod files;
+#[cfg(unix)]
 pub mod hook;
+#[cfg(unix)]
 pub mod init;
+#[cfg(unix)]
 pub mod launch;
 pub mod layout;
+#[cfg(unix)]
 pub mod relay;
+#[cfg(unix)]
 pub mod room;
+#[cfg(unix)]
 pub mod settings;
+#[cfg(unix)]
 pub mod sys;
+#[cfg(unix)]
 pub mod tree;
 pub mod wire;
+#[cfg(unix)]
 pub mod witness;
 
 /// Whether `name` matches `pattern`, in which one `*` stands for anything.
@@ -32,6 +42,7 @@ pub fn report(message: impl std::fmt::Display) {
 }
 
 /// Locks a mutex. The guest aborts on a panic, so no lock is ever left half-updated.
+#[cfg(unix)]
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

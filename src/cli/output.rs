@@ -57,6 +57,10 @@ pub fn raw(bytes: &[u8]) -> miette::Result<()> {
     }
 }
 
+pub fn local_time(time: jiff::Timestamp) -> String {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
+}
+
 /// Tells the user something that is not the command's result.
 pub fn note(text: impl Display) {
     // With standard error gone, there is nowhere left to report to.

@@ -13,7 +13,7 @@ use super::finding::{Code, Finding, described};
 use super::guard::Guard;
 use super::kiro::{self, AGENT, HookSet, Kiro};
 use super::settings::{Enrolment, FailMode, Mode, Settings, Stance};
-use super::{ConnectorError, child, setup};
+use super::{ConnectorError, child, setup, windows};
 use crate::audit::{Filter, Log};
 use crate::home::Home;
 
@@ -120,8 +120,9 @@ fn probe(home: &Home, command: &str, mode: Mode) -> Result<(), String> {
     let input = json!({ "command": call });
     let payload =
         json!({ "hook_event_name": "preToolUse", "tool_name": "shell", "tool_input": input });
-    let (shell, flag) = if cfg!(windows) { ("powershell", "-Command") } else { ("/bin/sh", "-c") };
-    let mut shell = Command::new(Path::new(shell));
+    let (shell, flag) =
+        if cfg!(windows) { (windows::powershell(), "-Command") } else { ("/bin/sh".into(), "-c") };
+    let mut shell = Command::new(shell);
     let output =
         child::run(shell.args([flag, command]), payload.to_string().into(), KIROS_PATIENCE)
             .map_err(|error| format!("did not run: {error}"))?;

@@ -8,6 +8,7 @@ use base64::engine::general_purpose::STANDARD;
 
 use super::settings::FailMode;
 
+const POWERSHELL: &str = r"WindowsPowerShell\v1.0\powershell.exe";
 const ENCODED: &str = "-EncodedCommand";
 
 pub struct Launch<'a> {
@@ -27,8 +28,8 @@ impl Launch<'_> {
         let system = format!(r"{}\System32", system_root.trim_end_matches('\\'));
         // PowerShell would report the status as 1 without the second line, which `cmd.exe` never reads.
         format!(
-            "{system}\\cmd.exe /d /c {system}\\WindowsPowerShell\\v1.0\\powershell.exe -NoLogo \
-             -NoProfile -NonInteractive -InputFormat None -OutputFormat Text {ENCODED} {}\nexit $LASTEXITCODE",
+            "{system}\\cmd.exe /d /c {system}\\{POWERSHELL} -NoLogo -NoProfile -NonInteractive \
+             -InputFormat None -OutputFormat Text {ENCODED} {}\nexit $LASTEXITCODE",
             STANDARD.encode(script)
         )
     }
@@ -73,6 +74,11 @@ pub fn quoted(text: &str) -> String {
     let doubled =
         text.chars().flat_map(|it| std::iter::repeat_n(it, 1 + usize::from(is_quote(it))));
     format!("'{}'", doubled.collect::<String>())
+}
+
+/// The system's own PowerShell on this machine, whatever `PATH` says.
+pub fn powershell() -> String {
+    format!(r"{}\System32\{POWERSHELL}", system_root())
 }
 
 /// The Windows folder of this machine.

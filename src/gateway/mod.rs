@@ -6,6 +6,8 @@
 mod approvals;
 mod audience;
 pub mod client;
+mod error;
+mod framing;
 mod han;
 mod hooks;
 pub mod host;
@@ -19,24 +21,9 @@ mod silence;
 mod tidings;
 mod watch;
 
-use std::io;
-use std::path::PathBuf;
-
-use miette::Diagnostic;
+pub use self::error::GatewayError;
 
 const SOCKET: &str = "gateway.sock";
-
-#[derive(Debug, thiserror::Error, Diagnostic)]
-pub enum GatewayError {
-    #[error("the gateway did not start: {cause}")]
-    #[diagnostic(help("its log is {}", log.display()))]
-    Start { cause: String, log: PathBuf },
-    #[error("the gateway does not answer")]
-    #[diagnostic(help("`defenseclaw gateway stop` ends it, and the next command starts another"))]
-    Silent(#[from] io::Error),
-    #[error("{0}")]
-    Refused(String),
-}
 
 /// Locks a mutex whose data a panicking task cannot have left inconsistent.
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -1,5 +1,6 @@
 //! The policy of an agent that runs on the host. No start fixes it, so every file is read live.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::Path;
 
@@ -50,5 +51,43 @@ impl Loader<'_> {
             policy.is_managed = true;
             (policy.approvals, policy.decisions) = (None, Decisions::default());
         }
+    }
+}
+
+/// A path of this system's, as the engine writes paths.
+pub(super) fn with_slashes(path: Cow<str>) -> Cow<str> {
+    if !cfg!(windows) {
+        return path;
+    }
+    // Only the disk knows a name's case, its long form, and where a junction leads.
+    let written = Path::new(&*path);
+    let on_disk = written.ancestors().filter(|_| written.is_absolute()).find_map(|existing| {
+        Some(existing.canonicalize().ok()?.join(written.strip_prefix(existing).ok()?))
+    });
+    from_windows(&on_disk.as_deref().unwrap_or(written).to_string_lossy()).into()
+}
+
+/// A drive becomes a folder at the root.
+fn from_windows(path: &str) -> String {
+    let path = path.replace('\\', "/");
+    let path = path.strip_prefix("//?/").unwrap_or(&path);
+    let path = path.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(path);
+    match path.split_at_checked(2).filter(|(drive, _)| drive.ends_with(':')) {
+        Some((drive, rest)) => format!("/{}{rest}", drive.to_uppercase()),
+        None => path.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_a_windows_path_gets_one_name() {
+        for path in [r"C:\Users\é\.ssh", r"\\?\C:\Users\é\.ssh\", "c:/Users/é/.ssh"] {
+            assert_eq!(from_windows(path), "/C:/Users/é/.ssh");
+        }
+        assert_eq!(from_windows(r"~\.ssh\id_rsa"), "~/.ssh/id_rsa");
+        assert_eq!(from_windows(r"..\a"), "../a");
     }
 }

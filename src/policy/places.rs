@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Capability;
 use super::access::{Access, Condition, Conditions, HOLE, Position};
+use super::host::with_slashes;
 
 /// The kernel's own limits on one lookup.
 const MAX_PATH_BYTES: usize = 4096;
@@ -52,7 +53,8 @@ pub struct Namer<'a> {
 
 impl<'a> Namer<'a> {
     pub fn new(places: &'a Places) -> Self {
-        let (home, project) = (places.home.to_string_lossy(), places.project.to_string_lossy());
+        let [home, project] =
+            [&places.home, &places.project].map(|it| with_slashes(it.to_string_lossy()));
         Self { home, project, places, lookups: 100_000 }
     }
 
@@ -160,6 +162,7 @@ impl<'a> Namer<'a> {
 
 /// `path` from the sandbox's root. One that starts with a hole is put in a folder of that name.
 pub fn absolute(path: &str, folder: &str) -> String {
+    let path = &*with_slashes(path.into());
     let (first, rest) = path.split_once('/').unwrap_or((path, ""));
     match first.strip_prefix('~') {
         Some("" | layout::USER) => format!("{}/{rest}", layout::HOME),

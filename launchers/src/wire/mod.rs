@@ -4,6 +4,7 @@
 //! [`Request`]; a hook opens one with a [`HookCall`].
 
 pub mod frame;
+#[cfg(unix)]
 pub mod handover;
 pub mod host;
 

@@ -6,9 +6,8 @@ use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
 
-use super::inspect::local_time;
 use crate::audit::{Entry, Filter, Log};
-use crate::cli::output;
+use crate::cli::output::{self, local_time};
 use crate::home::Home;
 use crate::policy::Effect;
 use crate::sandbox::Name;

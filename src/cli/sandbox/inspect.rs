@@ -3,9 +3,9 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
+pub use crate::cli::output::local_time;
 use crate::cli::output::{self, Format};
 use crate::home::Home;
 use crate::sandbox::doctor::{self, Health};
@@ -98,10 +98,6 @@ pub fn doctor(context: Context, format: Format) -> miette::Result<ExitCode> {
         }
     }
     Ok(ExitCode::from(u8::from(findings.iter().any(|finding| finding.health == Health::Failed))))
-}
-
-pub fn local_time(time: Timestamp) -> String {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%F %T").to_string()
 }
 
 fn describe(Listed { folder, state, record }: &Listed) -> Value {

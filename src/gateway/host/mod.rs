@@ -17,8 +17,8 @@ use tokio::task::block_in_place;
 
 pub use self::desk::{Desk, Question, Weight};
 pub use self::twins::Twins;
+use super::framing;
 use super::judging::{MAX_CALL_BYTES, SMALL_CALL_BYTES};
-use super::protocol;
 use crate::audit::{AuditError, Log};
 use crate::connector::invocation::Invocation;
 use crate::home::Home;
@@ -60,18 +60,18 @@ async fn serve(
     if let HostCall::Hook { arguments, fail_mode, payload } = frame::decode(&body)? {
         let invocation = Invocation { arguments, fail_mode };
         let reply = work(&body, || office.desk().hook(&invocation, payload));
-        return protocol::write(&mut stream, &reply).await;
+        return framing::write(&mut stream, &reply).await;
     }
     loop {
         let body = read(&mut stream).await?;
         let question = frame::decode(&body)?;
-        protocol::write(&mut stream, &work(&body, || office.desk().acp(question))).await?;
+        framing::write(&mut stream, &work(&body, || office.desk().acp(question))).await?;
     }
 }
 
 async fn read(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Vec<u8>> {
-    let length = protocol::read_length(stream, MAX_CALL_BYTES).await?;
-    protocol::read_body(stream, length).await
+    let length = framing::read_length(stream, MAX_CALL_BYTES).await?;
+    framing::read_body(stream, length).await
 }
 
 fn work(call: &[u8], judge: impl FnOnce() -> HostReply) -> HostReply {

@@ -4,13 +4,12 @@
 //! the global one. The same event from the same configuration is a new event.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use sha2::{Digest, Sha256};
 
 use crate::connector::invocation::{Options, Surface};
-use crate::gateway::lock;
 use crate::harness::hook::{HookEvent, Stage};
 
 /// The longest that another hook between the two may take by default.
@@ -35,7 +34,7 @@ pub struct Seen {
 impl Twins {
     /// Held while an event is settled, because Kiro may run both hooks at once.
     pub fn lock(&self) -> MutexGuard<'_, Recent> {
-        lock(&self.0)
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,0 +1,78 @@
+//! The command line on Windows: everything that needs no sandbox.
+
+mod acp;
+#[path = "sandbox/activity.rs"]
+mod activity;
+mod connector;
+mod enterprise;
+mod han;
+mod host;
+pub mod output;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::audit::{Log, Standing};
+use crate::gateway::host::transport;
+use crate::home::Home;
+
+/// Guards coding agents on the host, and judges every tool call.
+#[derive(Parser)]
+#[command(name = "defenseclaw", version)]
+enum Cli {
+    #[command(flatten)]
+    Host(host::Command),
+    /// The audit log and its questions. Sandboxes do not run on Windows
+    #[command(subcommand)]
+    Sandbox(Sandbox),
+    #[command(subcommand, hide = true)]
+    Gateway(Gateway),
+}
+
+#[derive(Subcommand)]
+enum Sandbox {
+    /// Show the audit log
+    Activity(activity::Activity),
+    /// Admit the retry of a call that policy asked about
+    Approve {
+        name: String,
+        id: i64,
+        /// And every later one like it
+        #[arg(long)]
+        always: bool,
+    },
+}
+
+#[derive(Subcommand)]
+enum Gateway {
+    Serve,
+}
+
+pub fn main() -> ExitCode {
+    host::hook_if_asked();
+    run(Cli::parse()).unwrap_or_else(|report| {
+        output::error(report.as_ref());
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Cli) -> miette::Result<ExitCode> {
+    match command {
+        Cli::Host(command) => return host::run(command),
+        Cli::Gateway(Gateway::Serve) => transport::serve(&Home::from_env()?)?,
+        Cli::Sandbox(Sandbox::Activity(args)) => activity::show(&Home::from_env()?, args)?,
+        Cli::Sandbox(Sandbox::Approve { name, id, always }) => {
+            let log = Log::open(&Home::from_env()?)?;
+            let question = log.questions(Some(&name))?.into_iter().find(|it| it.id == id);
+            let question =
+                question.ok_or_else(|| miette::miette!("{name} has no open question {id}"))?;
+            miette::ensure!(
+                question.can_remember || !always,
+                "this call can be approved only once"
+            );
+            log.answer(id, Some(if always { Standing::Always } else { Standing::Once }))?;
+        }
+    }
+    Ok(ExitCode::SUCCESS)
+}
