@@ -43,7 +43,7 @@ pub fn of_editor_extension(method: &str, params: &Value) -> Action {
 }
 
 /// A tool call that the agent asks permission for: what it says it is, and then each file it shows.
-pub fn of_tool_call(call: &Value) -> Result<Vec<Action>, HookError> {
+pub fn of_tool_call(call: &Value) -> Result<Action, HookError> {
     let items = |list: &str| call[list].as_array().into_iter().flatten();
     let text = |item: &Value, field: &str| item[field].as_str().map(str::to_owned);
     let input = Input::new(call["rawInput"].clone());
@@ -90,7 +90,9 @@ pub fn of_tool_call(call: &Value) -> Result<Vec<Action>, HookError> {
         (_, "think" | "switch_mode", _) => Some(input.uses(Capability::UtilityTool, kind)),
         _ => Some(input.unknown(name.unwrap_or(title))),
     };
-    Ok(main.into_iter().chain(shown).collect())
+    // The first is often all that there is to it, said twice.
+    shown.retain(|action| Some(action) != main.as_ref());
+    Ok(Action::Several(main.into_iter().chain(shown).collect()))
 }
 
 /// Every string in `value`, a line each, but for encoded pictures and sounds.

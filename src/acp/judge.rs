@@ -114,16 +114,11 @@ impl Judge {
 
     fn permission(&mut self, frame: &Frame) -> Option<Veto> {
         let news = frame.body.get("toolCall").ok_or("it names no tool call".to_owned());
-        let actions = news.and_then(|news| {
+        let action = news.and_then(|news| {
             let call = self.sessions().merged_call(frame, news).clone();
             actions::of_tool_call(&call).map_err(|error| error.to_string())
         });
-        let reason = match actions {
-            Err(cause) => self.objection(frame, Err(cause), Weight::Permission),
-            Ok(actions) => actions
-                .into_iter()
-                .find_map(|action| self.objection(frame, Ok(action), Weight::Permission)),
-        }?;
+        let reason = self.objection(frame, action, Weight::Permission)?;
         let mut options = frame.body["options"].as_array().into_iter().flatten();
         let outcome = match options.find(|option| option["kind"] == "reject_once") {
             Some(option) => json!({ "outcome": "selected", "optionId": option["optionId"] }),
