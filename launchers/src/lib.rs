@@ -17,6 +17,8 @@ pub mod room;
 #[cfg(unix)]
 pub mod settings;
 #[cfg(unix)]
+pub mod ssh;
+#[cfg(unix)]
 pub mod sys;
 #[cfg(unix)]
 pub mod tree;

@@ -32,6 +32,7 @@ fn main() -> ExitCode {
             files::service::main(scratch.as_ref())
         }
         Some((role, [])) if role == hook::HAN_MCP => hook::relay_han_mcp(),
+        Some((role, args)) if role == launchers::ssh::ROLE => launchers::ssh::main(args),
         _ => {
             report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");
             ExitCode::from(2)

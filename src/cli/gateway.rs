@@ -1,5 +1,6 @@
 //! `defenseclaw gateway …`
 
+use miette::IntoDiagnostic;
 use serde_json::json;
 
 use super::output::{self, Format};
@@ -16,12 +17,15 @@ pub enum Command {
     Stop,
     #[command(hide = true)]
     Serve,
+    #[command(hide = true)]
+    Tunnel { host: String, port: u16 },
 }
 
 pub fn run(command: Command) -> miette::Result<()> {
     let home = Home::from_env()?;
     match command {
         Command::Serve => server::serve(home),
+        Command::Tunnel { host, port } => crate::egress::ssh::tunnel(&host, port).into_diagnostic(),
         Command::Stop => Ok(client::stop(&home).map(drop)?),
         Command::Status(format) => match (client::status(&home)?, format.json) {
             (None, true) => output::json(&json!({ "running": false })),

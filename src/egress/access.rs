@@ -20,7 +20,9 @@ pub struct Access {
     /// Present when the gateway keeps the harness's login.
     pub login: Option<DeviceLogin>,
     pub roots: Roots,
-    /// Stand-ins, and the variables that lead tools to the roots.
+    /// The socket of the user's agent, for the ssh that runs on the host.
+    pub ssh_agent: Option<String>,
+    /// Stand-ins, and the variables that lead tools to the roots and git to ssh.
     pub env: BTreeMap<String, String>,
 }
 

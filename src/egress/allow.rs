@@ -134,6 +134,7 @@ pub struct AllowList {
     pub login_hosts: Vec<Allowed>,
     /// Unless something admits them, they are refused without a question.
     pub unasked_hosts: Vec<Allowed>,
+    pub ssh: Vec<Allowed>,
     /// Ports of the host's loopback.
     pub host_ports: Vec<u16>,
 }
@@ -143,6 +144,7 @@ impl AllowList {
     pub fn admit(&self, destination: &Destination) -> Option<(Reach, &'static str)> {
         let rules = [
             (widest(&self.credential_hosts, destination), "credential host"),
+            (widest(&self.ssh, destination), "--ssh"),
             (self.is_host_port(destination).then_some(Reach::AnyAddress), "--host-port"),
             (widest(&self.allow, destination), "--allow"),
             (widest(&self.service_hosts, destination), "service host"),

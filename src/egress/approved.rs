@@ -14,6 +14,7 @@ const FILE: &str = "approved.json";
 pub enum Topic {
     Connection,
     Upload,
+    Ssh,
 }
 
 #[derive(Default, Serialize, Deserialize)]

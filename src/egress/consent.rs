@@ -40,12 +40,12 @@ pub enum Consent {
 pub struct Turns(Mutex<HashMap<String, Arc<tokio::sync::Mutex<bool>>>>);
 
 impl Turns {
-    fn of(&self, fingerprint: &str) -> Arc<tokio::sync::Mutex<bool>> {
+    fn of(&self, question: &str) -> Arc<tokio::sync::Mutex<bool>> {
         let mut turns = lock(&self.0);
         if turns.len() >= MAX_REMEMBERED {
             turns.retain(|_, turn| Arc::strong_count(turn) > 1);
         }
-        turns.entry(fingerprint.into()).or_default().clone()
+        turns.entry(question.into()).or_default().clone()
     }
 }
 
@@ -60,8 +60,7 @@ impl Network {
     ) -> Result<(), Refusal> {
         let deadline = Instant::now() + PATIENCE;
         let entry = Allowed::around(destination);
-        let fingerprint = format!("{topic:?} {entry} {}", concern.rule);
-        let turn = self.turns.of(&fingerprint);
+        let turn = self.turns.of(&format!("{topic:?} {entry} {}", concern.rule));
         let Ok(mut said_no) = timeout_at(deadline, turn.lock()).await else {
             return Err(Refusal::after_asking(concern, "The user did not answer in time."));
         };
@@ -71,10 +70,11 @@ impl Network {
         }
         let subject = match topic {
             Topic::Connection => format!("connect to {destination}"),
+            Topic::Ssh => format!("use your ssh keys for git at {destination}"),
             Topic::Upload => format!("upload to {destination}"),
         };
         let inquiry = Inquiry {
-            fingerprint,
+            fingerprint: format!("{subject} {}", concern.rule),
             event: Event {
                 verdict: Effect::Ask,
                 reason: Some(format!("DefenseClaw needs the user's approval for {}", concern.what)),

@@ -74,7 +74,7 @@ impl Network {
         Ok(Outside { stream, link: Link::open(self, destination), forwarder })
     }
 
-    async fn admit(&self, destination: &Destination) -> Result<Admission, Refusal> {
+    pub(super) async fn admit(&self, destination: &Destination) -> Result<Admission, Refusal> {
         let mut ruling = self.rule_on(destination);
         if matches!(&ruling, Ruling::Ask(concern) if concern.rule == UNLISTED) {
             self.overseer.learn(destination, &self.confided()?.outbound).await;

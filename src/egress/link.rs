@@ -42,7 +42,7 @@ impl Link {
         network.opened.notify_one();
         Arc::new(Self {
             network: network.clone(),
-            cut: peer.open(),
+            cut: peer.open().child_token(),
             peer,
             is_model,
             limits: (!is_exempt).then(|| network.overseer.policy().pack.network),
@@ -60,8 +60,13 @@ impl Link {
             biased;
             () = self.cut.cancelled() => {}
             _ = work => {}
-            () = self.idle() => {}
+            () = self.idle() => self.cut.cancel(),
         }
+    }
+
+    /// HTTP/2 keeps its socket in tasks of its own, which must end with the link.
+    pub fn tasks(&self) -> Tasks {
+        Tasks(self.cut.clone())
     }
 
     pub fn count_sent(&self, bytes: usize) {
@@ -108,6 +113,15 @@ impl Link {
             tokio::time::sleep(Duration::from_secs(limits.idle_seconds.into()) / IDLE_STEPS).await;
             quiet_steps = if self.has_moved.swap(false, Relaxed) { 0 } else { quiet_steps + 1 };
         }
+    }
+}
+
+#[derive(Clone)]
+pub struct Tasks(CancellationToken);
+
+impl<F: Future<Output: Send> + Send + 'static> hyper::rt::Executor<F> for Tasks {
+    fn execute(&self, task: F) {
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
     }
 }
 

@@ -22,6 +22,7 @@ mod relay;
 pub mod roots;
 mod ruling;
 mod splice;
+pub mod ssh;
 pub mod stored;
 pub mod traffic;
 mod tunnel;

@@ -13,14 +13,19 @@ use tokio::net::TcpStream;
 use super::dial::{Carrying, Outside};
 use super::problem::{Body, Problem, whole};
 use super::relay::{self, Relay};
-use super::{Destination, Network, lock, tunnel};
+use super::{Destination, Network, lock, ssh, tunnel};
 
 /// One connection from the sandbox.
 struct Client {
     network: Arc<Network>,
     /// The tunnel that this connection is about to become.
-    tunnel: Mutex<Option<(OnUpgrade, Outside)>>,
+    tunnel: Mutex<Option<(OnUpgrade, FarEnd)>>,
     relay: Relay,
+}
+
+enum FarEnd {
+    Server(Outside),
+    Git(ssh::Session),
 }
 
 pub async fn serve(network: Arc<Network>, inside: TcpStream) {
@@ -32,14 +37,17 @@ pub async fn serve(network: Arc<Network>, inside: TcpStream) {
     });
     let _ = relay::http1().serve_connection(TokioIo::new(inside), service).with_upgrades().await;
 
-    let Some((upgrade, outside)) = lock(&client.tunnel).take() else {
+    let Some((upgrade, far_end)) = lock(&client.tunnel).take() else {
         return client.relay.carry_upgraded().await;
     };
     drop(client);
     let Ok(Ok(parts)) = upgrade.await.map(|it| it.downcast::<TokioIo<TcpStream>>()) else { return };
     let early = parts.read_buf.to_vec();
     drop(parts.read_buf);
-    tunnel::carry(parts.io.into_inner(), early, outside).await;
+    match far_end {
+        FarEnd::Server(outside) => tunnel::carry(parts.io.into_inner(), early, outside).await,
+        FarEnd::Git(session) => Box::pin(session.carry(parts.io.into_inner(), early)).await,
+    }
 }
 
 /// Serves a connection to a port that stands for the same port of the host's loopback.
@@ -59,9 +67,14 @@ impl Client {
         let authority = authority.rsplit_once('@').map_or(authority, |(_, rest)| rest);
         let destination = Destination::parse(authority, if is_tunnel { 443 } else { 80 })?;
         if is_tunnel {
-            let dialled = self.network.dial(&destination, "CONNECT", Carrying::Anything).await;
-            let outside = dialled.inspect_err(|refusal| self.network.tell_agent(refusal))?;
-            *lock(&self.tunnel) = Some((hyper::upgrade::on(request), outside));
+            let (network, headers) = (&self.network, request.headers());
+            let far_end = if headers.contains_key(launchers::ssh::COMMAND_HEADER) {
+                FarEnd::Git(Box::pin(network.start_ssh(&destination, headers)).await?)
+            } else {
+                let dialled = network.dial(&destination, "CONNECT", Carrying::Anything).await;
+                FarEnd::Server(dialled.inspect_err(|refusal| network.tell_agent(refusal))?)
+            };
+            *lock(&self.tunnel) = Some((hyper::upgrade::on(request), far_end));
             return Ok(Response::new(whole("")));
         }
         // The host that was judged, whatever the header said: a server may serve many.

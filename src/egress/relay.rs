@@ -10,7 +10,7 @@ use hyper::client::conn::{http1, http2};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
 use hyper::{Request, Response, StatusCode};
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
 
@@ -171,7 +171,7 @@ impl Relay {
 async fn shake(stream: impl Stream, is_http2: bool, link: &Arc<Link>) -> io::Result<Sender> {
     let (stream, link) = (TokioIo::new(stream), link.clone());
     let (sender, connection): (_, Pending<hyper::Result<()>>) = if is_http2 {
-        let shaking = http2::handshake(TokioExecutor::new(), stream);
+        let shaking = http2::handshake(link.tasks(), stream);
         let (sender, connection) = shaking.await.map_err(io::Error::other)?;
         (Sender::Http2(sender), Box::pin(connection))
     } else {

@@ -3,7 +3,7 @@
 use super::address::is_metadata;
 use super::allow::{Reach, WEB_PORTS, widest};
 use super::{AllowList, Allowed, Approved, Destination, Topic, block_list};
-use crate::policy::{Action, Admits, Capability, Effect, Policy, RuleSpec, Source, Verdict};
+use crate::policy::{Action, Admits, Capability, Effect, Policy, Source, Verdict};
 
 #[derive(Debug)]
 pub enum Ruling {
@@ -143,12 +143,12 @@ pub fn restriction(policy: &Policy, destination: &Destination) -> Option<Verdict
 }
 
 /// A rule that applies to a connection.
-struct Hit<'a> {
+struct Hit {
     verdict: Verdict,
-    spec: &'a RuleSpec,
+    patterns: Vec<String>,
 }
 
-impl Hit<'_> {
+impl Hit {
     fn source(&self) -> Option<Source> {
         self.verdict.source
     }
@@ -158,7 +158,7 @@ impl Hit<'_> {
     }
 
     fn is_blanket(&self) -> bool {
-        self.spec.patterns.is_empty() || self.spec.patterns.iter().any(|pattern| pattern == "*")
+        self.patterns.is_empty() || self.patterns.iter().any(|pattern| pattern == "*")
     }
 
     /// An `allow` rule reaches as far as `--allow` with the same text would.
@@ -166,7 +166,7 @@ impl Hit<'_> {
         if self.verdict.effect != Effect::Allow || self.is_about_fetching() {
             return None;
         }
-        let entries: Vec<_> = self.spec.patterns.iter().map(|it| it.parse::<Allowed>()).collect();
+        let entries: Vec<_> = self.patterns.iter().map(|it| it.parse::<Allowed>()).collect();
         let is_loose = entries.is_empty() || entries.iter().any(Result::is_err);
         let loose = is_loose && WEB_PORTS.contains(&destination.port);
         let reach = widest(entries.iter().flatten(), destination);
@@ -174,21 +174,14 @@ impl Hit<'_> {
     }
 }
 
-fn hits<'a>(policy: &'a Policy, destination: &Destination) -> Vec<Hit<'a>> {
+fn hits(policy: &Policy, destination: &Destination) -> Vec<Hit> {
     let url = format!("https://{destination}");
-    let verdicts = [Capability::SandboxNetwork, Capability::WebFetch].map(|capability| {
-        let verdicts = policy.explain(&Action::new(capability, &url), None).into_iter();
-        verdicts.filter(move |verdict| verdict.capability == Some(capability))
-    });
-    let with_rule = |verdict: Verdict| {
-        let id = verdict.rule.as_ref()?;
-        let mut sets = policy.sets.iter().filter(|set| Some(set.source) == verdict.source);
-        let rule = sets.find_map(|set| {
-            set.rules.iter().find(|it| it.spec.effect == verdict.effect && set.id_of(it) == *id)
-        })?;
-        Some(Hit { spec: &rule.spec, verdict })
+    let about = |capability| {
+        let rules = policy.applying(&Action::new(capability, &url)).into_iter();
+        rules.filter(move |(verdict, _)| verdict.capability == Some(capability))
     };
-    verdicts.into_iter().flatten().filter_map(with_rule).collect()
+    let rules = about(Capability::SandboxNetwork).chain(about(Capability::WebFetch));
+    rules.map(|(verdict, patterns)| Hit { verdict, patterns }).collect()
 }
 
 fn strongest(policy: &Policy, hits: &[Hit], is_service: bool) -> Option<Verdict> {

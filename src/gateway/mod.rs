@@ -16,6 +16,7 @@ mod keeper;
 mod overseer;
 mod pairing;
 pub mod protocol;
+mod publish;
 pub mod server;
 mod silence;
 mod tidings;

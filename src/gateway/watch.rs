@@ -187,6 +187,9 @@ impl Watched {
             let forward = move |stream| proxy::serve_host_port(network.clone(), stream, port);
             services.spawn(serve_port(TcpListener::from_std(next()?.into())?, forward));
         }
+        for &port in &self.record.options.published {
+            services.spawn(super::publish::serve(self.folder.clone(), port));
+        }
         Ok(services)
     }
 
@@ -200,7 +203,7 @@ impl Watched {
     }
 }
 
-async fn serve_port<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F)
+pub async fn serve_port<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {

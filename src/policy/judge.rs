@@ -75,6 +75,13 @@ impl Policy {
         verdicts
     }
 
+    /// A verdict for each rule that applies to the action, with that rule's patterns.
+    pub fn applying(&self, action: &Action) -> Vec<(Verdict, Vec<String>)> {
+        let accesses = survey::accesses(action, &self.places, None);
+        let hits = accesses.iter().flat_map(|access| self.hits(access));
+        hits.map(|hit| (self.verdict(&hit), hit.rule.spec.patterns.clone())).collect()
+    }
+
     /// Whether the user has switched off this rule.
     pub fn is_waived(&self, set: &RuleSet, rule: &Rule) -> bool {
         self.can_waive(set, rule)

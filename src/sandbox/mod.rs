@@ -18,6 +18,7 @@ pub mod name;
 pub mod network;
 pub mod piped;
 pub mod project;
+pub mod published;
 pub mod record;
 pub mod run;
 pub mod session;

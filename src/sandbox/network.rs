@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use launchers::layout::PROXY_PORT;
+use launchers::layout::{BIN_DIR, GUEST_NAME, PROXY_PORT};
 use launchers::wire::handover::MAX_HOST_PORTS;
 
 use super::lifecycle::Context;
@@ -41,6 +41,10 @@ pub fn settle(
         resolved.mirrors = mirrors(&resolved.toolchains);
     }
 
+    access.ssh_agent = std::env::var("SSH_AUTH_SOCK").ok();
+    let ssh = format!("{BIN_DIR}/{GUEST_NAME} {}", launchers::ssh::ROLE);
+    access.env.extend([("GIT_SSH_COMMAND".into(), ssh), ("GIT_SSH_VARIANT".into(), "ssh".into())]);
+
     access.roots = Roots::from_env();
     let is_enough = resolved.base == Base::Host && !access.intercepts();
     let file = access.roots.shared_file().filter(|_| is_enough).unwrap_or(roots::BUNDLE).to_owned();
@@ -59,7 +63,7 @@ pub fn settle(
         options.host_ports.len() <= MAX_HOST_PORTS,
         "the limit is {MAX_HOST_PORTS} host ports"
     );
-    Ok(())
+    Ok(super::published::check(options)?)
 }
 
 fn add_credentials(

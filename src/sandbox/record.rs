@@ -59,6 +59,9 @@ pub struct Options {
     pub credentials: BTreeMap<String, Vec<Recipient>>,
     pub login_inside: bool,
     pub no_mcp: bool,
+    /// Where git may act as the user, over ssh.
+    pub ssh: Vec<Allowed>,
+    pub published: Vec<super::published::Published>,
 }
 
 /// What the options came to at the last start, given the manifest and policy of that moment.
@@ -140,6 +143,7 @@ impl Record {
             allow: [&self.options.allow[..], &self.resolved.imported.hosts].concat(),
             login_hosts: self.resolved.login_hosts.clone(),
             unasked_hosts: self.resolved.unasked_hosts.clone(),
+            ssh: self.options.ssh.clone(),
             credential_hosts: self.resolved.network.credentials.hosts().cloned().collect(),
             host_ports: self.options.host_ports.clone(),
         }

@@ -9,6 +9,10 @@ mod han;
 mod host;
 mod payloads;
 mod projects;
+mod proxy;
+#[expect(dead_code, reason = "the tests use the rest")]
+#[path = "../e2e/network/site.rs"]
+mod site;
 mod timing;
 
 use std::process::Command;
@@ -28,11 +32,16 @@ const GROUPS: &[(&str, fn())] = &[
     ("han", han::run),
     // The hook on the host, and the ACP guard.
     ("host", host::run),
+    ("proxy", proxy::run),
 ];
 
 fn main() {
     if std::env::args().any(|arg| arg == INSIDE) {
         return hooks_inside();
+    }
+    let args: Vec<_> = std::env::args().collect();
+    if let [_, proxy::CLIENT, job @ ..] = &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        return proxy::client(job);
     }
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, group) in GROUPS {

@@ -11,6 +11,7 @@ mod enterprise;
 mod han;
 mod harnesses;
 mod image;
+mod network;
 mod policy;
 mod sandbox;
 mod toolchains;

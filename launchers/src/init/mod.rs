@@ -3,6 +3,7 @@
 mod children;
 pub mod leader;
 mod log;
+mod publish;
 mod session;
 mod spawn;
 mod viewer;
@@ -155,6 +156,7 @@ impl Init {
                     .map(|kind| std::fs::File::open(format!("/proc/self/ns/{kind}")));
                 handover::send(&stream, &[users?.as_fd(), mounts?.as_fd()])
             }
+            Request::Connect(port) => publish::serve(&stream, port),
             Request::Listen => {
                 let sockets: Vec<_> = self.sockets.services.iter().map(AsFd::as_fd).collect();
                 handover::send(&stream, &sockets)?;

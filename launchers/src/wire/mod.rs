@@ -41,6 +41,8 @@ pub enum Request {
     Listen,
     /// Hands over the user and mount namespaces, for adding [`Cover`]s from outside.
     Namespaces,
+    /// After [`Reply::Done`], the stream is a connection to this port of the sandbox's loopback.
+    Connect(u16),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -130,6 +130,8 @@ fn describe(Listed { folder, state, record }: &Listed) -> Value {
         "memory": record.options.memory.map(|memory| memory.to_string()),
         "toolchains": record.resolved.toolchains.shared,
         "cache": record.resolved.toolchains.cache,
+        "ssh": record.options.ssh,
+        "published": record.options.published.iter().map(|it| it.to_string()).collect::<Vec<_>>(),
         "credentials": record.resolved.network.credentials.iter().map(|it| &it.label).collect::<Vec<_>>(),
         "mcp_servers": record.resolved.imported.servers,
         // The values may be secrets.

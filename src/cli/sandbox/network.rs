@@ -7,10 +7,11 @@ use miette::IntoDiagnostic;
 
 use crate::cli::output::{self, Format, note};
 use crate::egress::credentials::Recipient;
-use crate::egress::{self, Allowed, traffic};
+use crate::egress::{self, Allowed, Destination, DestinationError, traffic};
 use crate::gateway::client as gateway;
 use crate::home::Home;
 use crate::policy::{Admits, Effect, Engine, Selection};
+use crate::sandbox::published::Published;
 use crate::sandbox::{Folder, Name, Options, network};
 
 #[derive(clap::Args)]
@@ -21,6 +22,12 @@ pub struct Flags {
     /// Keep the harness's login in the sandbox, where the agent can read it
     #[arg(long)]
     login_inside: bool,
+    /// Let git fetch and push over ssh at this host, as you. Your keys stay outside
+    #[arg(long, value_name = "HOST[:PORT]", value_parser = ssh_host)]
+    ssh: Vec<Allowed>,
+    /// Make a server in the sandbox answer on this machine's loopback
+    #[arg(long, value_name = "[HOST_PORT:]PORT")]
+    publish: Vec<Published>,
 }
 
 impl Flags {
@@ -29,7 +36,8 @@ impl Flags {
         for (name, hosts) in self.credential {
             credentials.entry(name).or_default().extend(hosts);
         }
-        Options { credentials, login_inside: self.login_inside, ..options }
+        let (login_inside, ssh, published) = (self.login_inside, self.ssh, self.publish);
+        Options { credentials, login_inside, ssh, published, ..options }
     }
 }
 
@@ -93,6 +101,11 @@ pub fn destinations(home: &Home, args: Destinations) -> miette::Result<()> {
         [name, totals.connections.to_string(), sent, received]
     });
     output::table(["DESTINATION", "CONNECTIONS", "SENT", "RECEIVED"], rows)
+}
+
+fn ssh_host(text: &str) -> Result<Allowed, DestinationError> {
+    let host = text.rsplit_once('@').map_or(text, |(_, host)| host);
+    Destination::parse(host, egress::ssh::PORT).map(|destination| Allowed::exactly(&destination))
 }
 
 fn credential(text: &str) -> Result<(String, Vec<Recipient>), String> {

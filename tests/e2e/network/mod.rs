@@ -1,0 +1,13 @@
+//! The proxy and the credentials, with real clients against servers of our own.
+
+mod asking;
+mod credentials;
+mod indexes;
+mod lab;
+mod limits;
+mod login;
+mod policy;
+mod publish;
+mod site;
+mod ssh;
+mod tools;
