@@ -65,10 +65,13 @@ impl Log {
     }
 
     /// Whether the recent log has more allowed calls than results with this key.
-    pub fn has_open_call(&self, sandbox_id: &str, call: &[u8; 32]) -> Result<bool, AuditError> {
-        let query = "SELECT total(iif(kind = 'result', -1, verdict = 'allow')) > 0 FROM events
+    /// Only results from the same hook count, because Claude Code reports a failed call by two.
+    pub fn has_open_call(&self, sandbox_id: &str, result: &Event) -> Result<bool, AuditError> {
+        let query = "SELECT total(iif(kind = 'result', -(event = ?), verdict = 'allow')) > 0
+            FROM events
             WHERE id > (SELECT max(id) - 100000 FROM events) AND call = ? AND sandbox_id = ?";
-        Ok(self.database().query_row(query, (call, sandbox_id), |row| row.get(0))?)
+        let values = (&result.event, result.call, sandbox_id);
+        Ok(self.database().query_row(query, values, |row| row.get(0))?)
     }
 
     /// The next page of entries that follow the one with `id`. It is empty at the end of the log.

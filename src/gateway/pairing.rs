@@ -30,12 +30,12 @@ impl Pairing {
             }
             (Kind::Result, Some(1)) => drop(self.open_calls.remove(&call)),
             (Kind::Result, Some(count)) => *count -= 1,
-            // An earlier gateway may have allowed it.
+            // An earlier gateway may have allowed it, or this is its second result.
             (Kind::Result, None) => {
                 return sandbox
                     .gateway
                     .log
-                    .has_open_call(&sandbox.record.id, &call)
+                    .has_open_call(&sandbox.record.id, event)
                     .unwrap_or(false);
             }
             _ => {}
