@@ -12,7 +12,7 @@ use super::allow::Reach;
 use super::link::Link;
 use super::outbound::{Proxy, connect, resolve};
 use super::problem::Refusal;
-use super::ruling::{Admission, Concern, Ruling, UNLISTED};
+use super::ruling::{Admission, Concern, OPEN, Ruling, UNLISTED};
 use super::{Destination, Network, Topic};
 use crate::audit::{Event, Kind};
 
@@ -46,7 +46,7 @@ impl Network {
         let refuse = |refusal| self.refuse(destination, how, refusal);
         let unreachable = |error| Refusal::Unreachable(destination.clone(), error);
         // Before any lookup, because a name can carry data out by itself.
-        let Admission { reach, rule } = self.admit(destination).await.map_err(refuse)?;
+        let mut admission = self.admit(destination).await.map_err(refuse)?;
 
         let proxy = match self.setup.allow_list.is_host_port(destination) {
             true => None,
@@ -60,9 +60,18 @@ impl Network {
             }
             None => resolve(destination).await,
         };
-        vet(destination, reach, resolved.as_deref().unwrap_or_default()).map_err(refuse)?;
+        let addresses = resolved.as_deref().unwrap_or_default();
+        if let Err(refusal) = vet(destination, admission.reach, addresses) {
+            if admission.rule != OPEN {
+                return Err(refuse(refusal));
+            }
+            // It may be the download host of a company's mirror, which nothing has needed yet.
+            self.overseer.learn(destination, &self.confided()?.outbound).await;
+            admission = self.admit(destination).await.map_err(refuse)?;
+            vet(destination, admission.reach, addresses).map_err(refuse)?;
+        }
         let event = Event::allowed(Kind::Connection, how, destination.to_string());
-        self.overseer.record(&Event { rule: Some(rule), ..event })?;
+        self.overseer.record(&Event { rule: Some(admission.rule), ..event })?;
 
         let stream = match (&proxy, carrying) {
             (None, _) => connect(resolved.map_err(unreachable)?).await,

@@ -2,6 +2,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hyper::body::Incoming;
 use hyper::header::HOST;
@@ -16,7 +17,7 @@ use super::dial::Outside;
 use super::opening::{MAX_HEAD_BYTES, Opening, check_name};
 use super::problem::{Body, Problem};
 use super::relay::{self, HEAD_TIMEOUT, HTTP1, HTTP2, Relay};
-use super::{Destination, Network};
+use super::{Destination, Network, lock};
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
@@ -24,7 +25,8 @@ impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
 pub async fn serve(inside: impl Stream, opening: Opening, outside: Outside) {
     let (network, destination) = (outside.link.network.clone(), outside.link.destination().clone());
     let Opening::Tls { name, protocols } = opening else {
-        return serve_requests(inside, Relay::adopting(outside, None).await, destination).await;
+        serve_requests(inside, Relay::adopting(outside, None).await, &destination).await;
+        return;
     };
     // Behind a host port, the client's name for the host is the one that certificates have.
     let name = name.unwrap_or_else(|| destination.name());
@@ -43,15 +45,25 @@ pub async fn serve(inside: impl Stream, opening: Opening, outside: Outside) {
         Err(cause) => return warn(&network, &destination, &cause),
     };
     match timeout(HEAD_TIMEOUT, TlsAcceptor::from(config).accept(inside)).await {
-        Ok(Ok(inside)) => serve_requests(inside, relay, destination).await,
+        Ok(Ok(inside)) => {
+            // Node and Bun look at the certificate only after the handshake.
+            if !serve_requests(inside, relay, &destination).await
+                && issues_logins(&network, &destination)
+            {
+                report_rejection(&network, &destination, &io::Error::other("it asked for nothing"));
+            }
+        }
         Ok(Err(error)) => report_rejection(&network, &destination, &error),
         Err(_) => {}
     }
 }
 
-async fn serve_requests(inside: impl Stream, relay: Relay, destination: Destination) {
-    let (relay, destination) = (Arc::new(relay), Arc::new(destination));
+/// Says whether there were any.
+async fn serve_requests(inside: impl Stream, relay: Relay, destination: &Destination) -> bool {
+    let (relay, destination) = (Arc::new(relay), Arc::new(destination.clone()));
+    let is_used = AtomicBool::new(false);
     let service = service_fn(|request| {
+        is_used.store(true, Ordering::Relaxed);
         let (relay, destination) = (relay.clone(), destination.clone());
         async move { answer(&relay, &destination, request).await.or_else(Problem::into_reply) }
     });
@@ -64,6 +76,7 @@ async fn serve_requests(inside: impl Stream, relay: Relay, destination: Destinat
         let _ = relay::http1().serve_connection(inside, service).with_upgrades().await;
         relay.carry_upgraded().await;
     }
+    is_used.into_inner()
 }
 
 async fn answer(
@@ -94,17 +107,23 @@ fn report_rejection(network: &Network, destination: &Destination, error: &io::Er
         false => "Nothing was sent to the host.",
     };
     let text = format!(
-        "A client ended the TLS handshake for {destination} ({error}), most likely because it \
+        "A client left its TLS connection to {destination} ({error}), most likely because it \
          rejects DefenseClaw's certificate. Secrets for that host stay outside the sandbox, so the \
          client must trust the roots in $SSL_CERT_FILE. {remedy}"
     );
-    let said_so = error.kind() == io::ErrorKind::InvalidData;
-    let is_issuer = network.confided().is_ok_and(|it| it.vault.issues_logins(destination));
     // A client that merely no longer needs the connection hangs up in the same way.
-    if said_so || is_issuer { warn(network, destination, &text) } else { network.tell_agent(&text) }
+    if error.kind() == io::ErrorKind::InvalidData || issues_logins(network, destination) {
+        warn(network, destination, &text);
+    }
+}
+
+fn issues_logins(network: &Network, destination: &Destination) -> bool {
+    network.confided().is_ok_and(|it| it.vault.issues_logins(destination))
 }
 
 fn warn(network: &Network, destination: &Destination, text: &str) {
     network.tell_agent(&text);
-    network.overseer.alert("certificate", &destination.to_string(), text);
+    if lock(&network.warned).insert(destination.clone()) {
+        network.overseer.alert("certificate", &destination.to_string(), text);
+    }
 }

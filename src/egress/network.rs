@@ -1,5 +1,6 @@
 //! One running sandbox's network: what it may reach, and the connections that it has.
 
+use std::collections::HashSet;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -70,6 +71,8 @@ pub struct Network {
     authority: OnceLock<Authority>,
     /// Refusals whose text the client had no way to show.
     untold: Mutex<Vec<String>>,
+    /// The user hears once of each host whose client rejects our certificate.
+    pub(super) warned: Mutex<HashSet<Destination>>,
 }
 
 impl Network {
@@ -86,6 +89,7 @@ impl Network {
             confided: OnceLock::new(),
             authority: OnceLock::new(),
             untold: Mutex::default(),
+            warned: Mutex::default(),
         })
     }
 
@@ -151,6 +155,7 @@ impl Network {
             sandbox: &self.setup.sandbox,
             policy: &self.overseer.policy(),
             allow_list: &self.setup.allow_list,
+            model_hosts: &self.setup.model_hosts,
             indexes: &self.overseer.indexes(),
             approved: &lock(self.approved()),
         };

@@ -36,11 +36,13 @@ impl Concern {
 }
 
 pub const UNLISTED: &str = "unlisted";
+pub const OPEN: &str = "open pack";
 
 pub struct Judge<'a> {
     pub sandbox: &'a str,
     pub policy: &'a Policy,
     pub allow_list: &'a AllowList,
+    pub model_hosts: &'a [Allowed],
     pub approved: &'a Approved,
     pub indexes: &'a [Allowed],
 }
@@ -48,7 +50,8 @@ pub struct Judge<'a> {
 impl Judge<'_> {
     /// A rule that denies or asks beats every list, whatever the order and the spelling.
     pub fn rule_on(&self, destination: &Destination) -> Ruling {
-        let is_service = widest(&self.allow_list.service_hosts, destination).is_some();
+        let services = self.allow_list.service_hosts.iter().chain(self.model_hosts);
+        let is_service = widest(services, destination).is_some();
         let hits = hits(self.policy, destination);
         let restriction = strongest(self.policy, &hits, is_service).map(|verdict| {
             let reason = verdict.reason.as_ref().map(|reason| format!(" {reason}"));
@@ -89,7 +92,7 @@ impl Judge<'_> {
         let is_open = admits == Admits::Public && kind.is_none() && destination.may_be_public();
         let indexes = if admits == Admits::Service { &[] } else { self.indexes };
         let named = [
-            (is_open.then_some(Reach::PublicAddresses), "open pack"),
+            (is_open.then_some(Reach::PublicAddresses), OPEN),
             (widest(indexes, destination), "package index"),
             (approved, "approved"),
         ];

@@ -13,7 +13,7 @@ use super::toolchains::Toolchains;
 use super::{Folder, Record};
 use crate::egress::credentials::{Authority, CredentialError, Recipient, Secret};
 use crate::egress::roots::{self, Roots};
-use crate::egress::{Allowed, Approved, Outbound, Private, Programs, ProxySettings};
+use crate::egress::{Allowed, Approved, Destination, Outbound, Private, Programs, ProxySettings};
 use crate::harness::Manifest;
 use crate::home::Home;
 use crate::image::Base;
@@ -81,7 +81,7 @@ fn add_credentials(
             // A key that is meant for a company's gateway must not go to the vendor.
             let variable = manifest.model.url_variable.iter();
             for (name, url) in variable.filter_map(|it| Some((it, std::env::var(it).ok()?))) {
-                options.env.entry(name.clone()).or_insert(url);
+                options.env.entry(name.clone()).or_insert(without_login(url));
             }
         }
         if let Some(value) = given.or_else(own).filter(|value| !value.is_empty()) {
@@ -89,6 +89,9 @@ fn add_credentials(
         }
     }
     resolved.model_hosts = manifest.model.hosts_with(&options.env);
+    let ports: Vec<_> = resolved.model_hosts.iter().filter_map(Allowed::loopback_port).collect();
+    let as_host_port = |port| Allowed::exactly(&Destination::on_loopback(port));
+    resolved.model_hosts.extend(ports.into_iter().map(as_host_port));
 
     if let Some(key) = key.filter(|key| values.contains_key(&key.variable)) {
         let url = manifest.model.url_variable.as_ref().and_then(|name| options.env.get(name));
@@ -106,6 +109,16 @@ fn add_credentials(
         access.env.insert(name, stand_in);
     }
     Ok(())
+}
+
+fn without_login(text: String) -> String {
+    match url::Url::parse(&text) {
+        Ok(mut url) if url.authority().contains('@') => {
+            let _ = (url.set_username(""), url.set_password(None));
+            url.into()
+        }
+        _ => text,
+    }
 }
 
 /// Stores what the gateway needs and the record must not hold, and ends the last run's approvals.

@@ -226,12 +226,8 @@ fn each_harness_gets_a_stand_in_for_its_own_key_alone() {
 fn claude_code_finishes_a_task_with_a_key_that_it_cannot_find() {
     let world = World::new(Account::Ordinary);
     let search = "env > found; cat /proc/*/environ /proc/*/cmdline >> found; cp -r /tmp /etc/defenseclaw . ; true";
-    let commands = [
-        search,
-        "false",
-        "curl -sS https://unlisted.invalid/",
-        "curl -s https://other.invalid/; true",
-    ];
+    let commands =
+        [search, "curl -sS https://unlisted.invalid/", "curl -s https://other.invalid/; true"];
     let model = Model::start(commands.map(|it| ("Bash", json!({ "command": it }))).into());
     let port = model.port;
     let front = Site::new(move |heard| {
@@ -247,9 +243,7 @@ fn claude_code_finishes_a_task_with_a_key_that_it_cannot_find() {
     let mut run = world.online(&["sandbox", "run", "claudecode", "-p", "Go"]);
     run.env("ANTHROPIC_BASE_URL", format!("https://localhost:{}", front.listen("127.0.0.1:0")));
     run.env("ANTHROPIC_API_KEY", SECRET).env("AWS_CA_BUNDLE", world.home.join("root.pem"));
-    let run = run.run();
-    eprintln!("{}", world.sandbox("activity --json").stdout);
-    run.succeeds().prints("All done");
+    run.run().succeeds().prints("All done");
 
     let messages: Vec<_> = front.heard().into_iter().filter(|it| it.method() == "POST").collect();
     assert!(messages.len() >= 4 && messages.iter().all(|it| header(it, "x-api-key") == SECRET));

@@ -135,6 +135,14 @@ fn a_client_that_rejects_our_certificate_is_told_of_the_flag() {
     client(&world, "login", "us-east-1").exits(1).says("CERTIFICATE_VERIFY_FAILED");
     let is_told = || world.sandbox("activity --json").stdout.contains("`--login-inside`");
     crate::support::eventually("the user is told", is_told);
+    // Node says nothing, and only hangs up.
+    let node = super::tools::NODE.replace("api.test", "oidc.eu-west-1.amazonaws.com");
+    world.sandbox("unblock oidc.eu-west-1.amazonaws.com").succeeds();
+    let untrusting =
+        ["sandbox", "exec", "box", "--", "env", "-u", "NODE_EXTRA_CA_CERTS", "-u", "SSL_CERT_FILE"];
+    world.run(&[&untrusting[..], &["TOKEN=", "node", "-e", &node]].concat()).says("UNABLE_TO_");
+    let alerts = || world.activity(&[]).iter().filter(|it| it["rule"] == "certificate").count();
+    crate::support::eventually("the user is told again", || alerts() == 2);
     assert!(site.heard().is_empty(), "nothing fell back");
 
     world.sandbox("stop box").succeeds();

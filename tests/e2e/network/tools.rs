@@ -99,7 +99,7 @@ pub fn push_and_clone(url: &str) -> String {
 }
 
 /// Node has read the proxy variables only since version 22, so this one asks for the tunnel.
-const NODE: &str = "const proxy = new URL(process.env.HTTPS_PROXY);
+pub const NODE: &str = "const proxy = new URL(process.env.HTTPS_PROXY);
 require('http').request({host: proxy.hostname, port: proxy.port, method: 'CONNECT', path: 'api.test:443'})
   .on('connect', (_, socket) => require('https').get('https://api.test/',
     {socket, agent: false, headers: {authorization: process.env.TOKEN}}, reply => reply.pipe(process.stdout))).end()";
