@@ -121,7 +121,7 @@ fn an_administrators_rules_bind_connections() {
     assert_ruling(&world, "api.test", None);
 
     manage(json!([{ "capability": "web_fetch", "effect": "ask", "match": ["api.test"] }]));
-    assert_ruling(&world, "api.test", Some("approve box 1"));
+    assert_ruling(&world, "api.test", Some("approve box 2"));
     world.sandbox("approve box 1 --always").exits(1);
     world.sandbox("approve box 1").succeeds();
     assert_ruling(&world, "api.test", None);
