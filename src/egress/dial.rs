@@ -80,7 +80,7 @@ impl Network {
         };
         let forwarder = proxy.filter(|_| carrying == Carrying::PlainRequests);
         let stream = stream.map_err(unreachable)?;
-        Ok(Outside { stream, link: Link::open(self, destination), forwarder })
+        Ok(Outside { stream, link: Link::open(self, destination, admission.limits), forwarder })
     }
 
     pub(super) async fn admit(&self, destination: &Destination) -> Result<Admission, Refusal> {

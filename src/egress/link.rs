@@ -32,7 +32,11 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn open(network: &Arc<Network>, destination: &Destination) -> Arc<Self> {
+    pub fn open(
+        network: &Arc<Network>,
+        destination: &Destination,
+        limits: NetworkSettings,
+    ) -> Arc<Self> {
         let setup = &network.setup;
         let is_model = widest(&setup.model_hosts, destination).is_some();
         let is_exempt = is_model
@@ -45,7 +49,7 @@ impl Link {
             cut: peer.open().child_token(),
             peer,
             is_model,
-            limits: (!is_exempt).then(|| network.overseer.policy().pack.network),
+            limits: (!is_exempt).then_some(limits),
             has_moved: AtomicBool::new(false),
         })
     }

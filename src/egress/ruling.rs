@@ -3,7 +3,7 @@
 use super::address::is_metadata;
 use super::allow::{Reach, WEB_PORTS, widest};
 use super::{AllowList, Allowed, Approved, Destination, Topic, block_list};
-use crate::policy::{Action, Admits, Capability, Effect, Policy, Source, Verdict};
+use crate::policy::{Action, Admits, Capability, Effect, NetworkSettings, Policy, Source, Verdict};
 
 #[derive(Debug)]
 pub enum Ruling {
@@ -15,6 +15,7 @@ pub enum Ruling {
 #[derive(Debug)]
 pub struct Admission {
     pub reach: Reach,
+    pub limits: NetworkSettings,
     pub rule: String,
 }
 
@@ -102,7 +103,11 @@ impl Judge<'_> {
         let ruled = hits.iter().filter(counts).filter_map(|hit| hit.admission(destination));
         let admitting = named.chain(ruled).chain(self.allow_list.admit(destination));
         match admitting.max_by_key(|(reach, _)| *reach) {
-            Some((reach, rule)) => Ruling::Admit(Admission { reach, rule: rule.into() }),
+            Some((reach, rule)) => Ruling::Admit(Admission {
+                reach,
+                rule: rule.into(),
+                limits: self.policy.pack.network,
+            }),
             None => self.unlisted(destination, admits, kind),
         }
     }

@@ -82,14 +82,14 @@ impl Network {
             return Err(refuse(Refusal::Judged(Concern::new("ssh command", what, ""))));
         };
         self.obtain_ssh_grant(destination).await.map_err(refuse)?;
-        self.admit(destination).await.map_err(refuse)?;
+        let limits = self.admit(destination).await.map_err(refuse)?.limits;
         let (rule, reason) = (Some("--ssh".into()), Some(call.command.into()));
         let event = Event::allowed(Kind::Connection, "ssh", destination.to_string());
         self.overseer.record(&Event { rule, reason, ..event })?;
 
         let starting = self.spawn_ssh(destination, &call, &self.confided()?.outbound).await;
         let ssh = starting.map_err(|error| Refusal::Unreachable(destination.clone(), error))?;
-        Ok(Session { ssh, link: Link::open(self, destination) })
+        Ok(Session { ssh, link: Link::open(self, destination, limits) })
     }
 
     async fn obtain_ssh_grant(&self, destination: &Destination) -> Result<(), Refusal> {
