@@ -10,6 +10,9 @@ use super::error::if_present;
 /// For files that are parsed or compared as text, such as `.gitignore`.
 pub const MAX_TEXT_BYTES: u64 = 4 << 20;
 
+const FOLDERS_PER_THREAD: usize = 64;
+const MAX_THREADS: usize = 8;
+
 pub trait Files {
     /// Many at once, because each answer may have far to come.
     fn list(&mut self, folders: &[PathBuf]) -> io::Result<Vec<io::Result<Vec<Item>>>>;
@@ -38,7 +41,28 @@ pub trait Files {
 
 impl Files for Root {
     fn list(&mut self, folders: &[PathBuf]) -> io::Result<Vec<io::Result<Vec<Item>>>> {
-        Ok(folders.iter().map(|folder| Root::list(self, folder, true)).collect())
+        let threads = match folders.len() / FOLDERS_PER_THREAD {
+            0 | 1 => 1,
+            shares => std::thread::available_parallelism()
+                .map_or(1, usize::from)
+                .min(shares)
+                .min(MAX_THREADS),
+        };
+        let shared = &*self;
+        let list =
+            |some: &[PathBuf]| Vec::from_iter(some.iter().map(|it| shared.list_as_it_is(it, true)));
+        let listings = std::thread::scope(|scope| {
+            let mut shares = folders.chunks(folders.len().div_ceil(threads).max(1));
+            let own = shares.next().unwrap_or_default();
+            let others: Vec<_> = shares.map(|some| scope.spawn(move || list(some))).collect();
+            let all = [Ok(list(own))].into_iter().chain(others.into_iter().map(|it| it.join()));
+            all.collect::<Result<Vec<_>, _>>().map_err(|_| io::Error::other("a thread failed"))
+        })?;
+        // Unlocking a folder is for one thread alone.
+        let insist = |(listing, folder): (io::Result<_>, &PathBuf)| {
+            listing.or_else(|_| Root::list(self, folder, true))
+        };
+        Ok(listings.into_iter().flatten().zip(folders).map(insist).collect())
     }
 
     fn read(&mut self, path: &Path) -> io::Result<Box<dyn Read + '_>> {

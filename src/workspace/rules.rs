@@ -57,8 +57,7 @@ impl TryFrom<u32> for Format {
 
 pub struct Rules {
     table: Table,
-    /// The last names of all patterns: those without a star, and those with one.
-    notable: (HashSet<Vec<u8>>, Vec<String>),
+    notable: Notable,
     unmask: Globs,
     writable: Globs,
 }
@@ -74,9 +73,8 @@ impl Rules {
     pub fn load(home: &Home, choices: &Choices) -> Result<Self> {
         let table: Table =
             read_table(home, "files.yaml", include_str!("../../manifests/workspace/files.yaml"))?;
-        let (starred, plain): (Vec<_>, Vec<_>) = table.names().partition(|name| name.contains('*'));
         Ok(Self {
-            notable: (plain.into_iter().map(String::into_bytes).collect(), starred),
+            notable: table.names().collect(),
             table,
             unmask: Globs::new(&choices.unmask)?,
             writable: Globs::new(&choices.writable)?,
@@ -90,9 +88,19 @@ impl Rules {
 
     /// A quick test that every file of interest passes, unless it is in a secret folder.
     pub fn is_notable(&self, name: &OsStr) -> bool {
-        let name = name.as_encoded_bytes().to_ascii_lowercase();
-        let (plain, starred) = &self.notable;
-        plain.contains(&name) || starred.iter().any(|pattern| name_matches(pattern, &name))
+        let (name, Notable { by_start, by_end }) = (name.as_encoded_bytes(), &self.notable);
+        let key = |byte: Option<&u8>| usize::from(byte.map_or(0, u8::to_ascii_lowercase));
+        let mut likely = by_start[key(name.first())].iter().chain(&by_end[key(name.last())]);
+        likely.any(|(start, end)| {
+            let end = end.as_deref().map(|end| (end, name.len().saturating_sub(end.len())));
+            match end {
+                Some((end, at)) => {
+                    name[at..].eq_ignore_ascii_case(end)
+                        && name.get(..start.len()).is_some_and(|it| it.eq_ignore_ascii_case(start))
+                }
+                None => name.eq_ignore_ascii_case(start),
+            }
+        })
     }
 
     pub fn is_secret_folder(&self, folder: &Path) -> bool {
@@ -147,6 +155,34 @@ impl Table {
         let last = [&self.secrets, &self.suspects].into_iter().flat_map(|patterns| &patterns.0);
         let names = last.filter_map(|names| names.last()).chain(self.protected.0.iter().flatten());
         names.cloned().chain(REPOSITORY_PARTS.into_iter().chain([".git"]).map(str::to_lowercase))
+    }
+}
+
+/// What is before a pattern's star, and what is after it if it has one.
+type Halves = (Vec<u8>, Option<Vec<u8>>);
+
+/// The last names of all patterns, by their first byte or else their last. Each name in a project is
+/// tried, and so meets only a few.
+struct Notable {
+    by_start: [Vec<Halves>; 256],
+    by_end: [Vec<Halves>; 256],
+}
+
+impl FromIterator<String> for Notable {
+    fn from_iter<T: IntoIterator<Item = String>>(patterns: T) -> Self {
+        let [mut by_start, mut by_end] = [(); 2].map(|()| [const { Vec::new() }; 256]);
+        for pattern in patterns {
+            let (start, end) = pattern
+                .split_once('*')
+                .map_or((&*pattern, None), |(start, end)| (start, Some(end)));
+            let lists = match (start.bytes().next(), end.and_then(|end| end.bytes().last())) {
+                (Some(first), _) => &mut by_start[usize::from(first)..=usize::from(first)],
+                (_, Some(last)) => &mut by_end[usize::from(last)..=usize::from(last)],
+                _ => &mut by_start[..],
+            };
+            lists.iter_mut().for_each(|list| list.push((start.into(), end.map(Into::into))));
+        }
+        Self { by_start, by_end }
     }
 }
 

@@ -50,27 +50,12 @@ impl Root {
 
     /// A folder's items, sorted by name. Without `statuses`, only their inodes are filled in.
     pub fn list(&mut self, folder: &Path, statuses: bool) -> io::Result<Vec<Item>> {
-        let mut items = self.within(folder, |folder| {
-            let mut items = Vec::new();
-            for entry in fs::Dir::read_from(folder)? {
-                let entry = entry?;
-                let name = OsStr::from_bytes(entry.file_name().to_bytes());
-                let known = match entry.file_type() {
-                    _ if name == "." || name == ".." => continue,
-                    FileType::RegularFile if !statuses => Kind::File,
-                    FileType::Directory if !statuses => Kind::Folder,
-                    _ => {
-                        items.extend(item(folder, name)?);
-                        continue;
-                    }
-                };
-                let status = Status { inode: entry.ino(), ..Status::default() };
-                items.push(Item { name: name.into(), kind: known, status });
-            }
-            Ok(items)
-        })?;
-        items.sort_unstable_by(|left, right| left.name.cmp(&right.name));
-        Ok(items)
+        self.within(folder, |folder| items(folder, statuses))
+    }
+
+    /// The same for a folder that needs no unlocking.
+    pub fn list_as_it_is(&self, folder: &Path, statuses: bool) -> io::Result<Vec<Item>> {
+        items(self.descend(folder)?.as_fd(), statuses)
     }
 
     /// `None` if there is nothing at `path`, or only by way of a link.
@@ -189,6 +174,27 @@ pub fn is_absent(error: &io::Error) -> bool {
         Errno::from_io_error(error),
         Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::NXIO)
     )
+}
+
+fn items(folder: BorrowedFd, statuses: bool) -> io::Result<Vec<Item>> {
+    let mut items = Vec::new();
+    for entry in fs::Dir::read_from(folder)? {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        let known = match entry.file_type() {
+            _ if name == "." || name == ".." => continue,
+            FileType::RegularFile if !statuses => Kind::File,
+            FileType::Directory if !statuses => Kind::Folder,
+            _ => {
+                items.extend(item(folder, name)?);
+                continue;
+            }
+        };
+        let status = Status { inode: entry.ino(), ..Status::default() };
+        items.push(Item { name: name.into(), kind: known, status });
+    }
+    items.sort_unstable_by(|left, right| left.name.cmp(&right.name));
+    Ok(items)
 }
 
 fn item(folder: BorrowedFd, name: &OsStr) -> io::Result<Option<Item>> {

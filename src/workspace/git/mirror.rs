@@ -108,15 +108,30 @@ impl Mirror {
         Ok(())
     }
 
+    /// Fills a private directory that nobody uses yet.
+    pub fn seed(&mut self, pair: &mut Pair) -> Result<()> {
+        let owner = Some(self.real.status()?.owner);
+        for (folder, entry) in pair.real.list(&mut self.real, "".as_ref())?.entries() {
+            let (path, status) = (folder.join(&entry.item.name), entry.item.status);
+            let is_settled = has_settled(status.changed) && has_settled(status.modified);
+            let Some((bytes, modified)) = read(&mut self.real, &path)? else { continue };
+            let target = pair.place(PRIVATE, &path);
+            self.private.create_folders(&pair.place(PRIVATE, folder), owner)?;
+            self.private.edit(&target, &Edit::File { mode: 0o644, modified }, owner, &bytes[..])?;
+            // The copy has the same old time, so any write to it will show.
+            let copied = self.private.item(&target)?.map(|item| item.status);
+            let statuses = [Some(status), copied].map(|status| status.filter(|_| is_settled));
+            pair.agreed.insert(path.into(), Agreed { digest: Digest::of(&bytes), statuses });
+        }
+        Ok(())
+    }
+
     /// What would make the sides agree. The objects that the steps name exist by the time it returns.
     pub fn plan(&mut self, pair: &mut Pair) -> Result<Vec<Step>> {
         let [real, private] = [self.digests(pair, REAL)?, self.digests(pair, PRIVATE)?];
         let head = Path::new("HEAD");
         // A directory that has lost its HEAD is being deleted, and that is nobody's work.
-        if pair.real.has_state
-            && (!real.contains_key(head) || !private.contains_key(head))
-            && !pair.agreed.is_empty()
-        {
+        if pair.real.has_state && (!real.contains_key(head) || !private.contains_key(head)) {
             return Ok(Vec::new());
         }
         let agreed =
@@ -186,7 +201,7 @@ impl Mirror {
             }
             match self.copy(pair, step, outcome) {
                 // The agent can make its own side whatever it likes, and has only itself to blame.
-                Err(_) if !step.is_export() && !pair.agreed.is_empty() => {}
+                Err(_) if !step.is_export() => {}
                 // A ref that cannot exist beside one of the user's, as `a/b` cannot beside `a`.
                 Err(error)
                     if launchers::confined::is_absent(&error)

@@ -11,7 +11,7 @@ use launchers::wire::Cover;
 
 use super::command::alternates;
 use super::config::Config;
-use super::mirror::{Mirror, Outcome, Pair};
+use super::mirror::{Mirror, Pair};
 use super::{Checkout, Repositories};
 use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
@@ -69,9 +69,7 @@ pub fn make(
         let top = names.next().unwrap_or_default().to_string_lossy().into_owned();
         let mut mirror = Mirror { real, private: Root::open(&folder.join(&top))? };
         let mut pair = Pair::new(git_dir, top, names.as_path(), checkout.uses_sha256());
-        let mut steps = mirror.plan(&mut pair)?;
-        steps.retain(|step| !step.is_export());
-        mirror.carry_out(&mut pair, &steps, &mut Outcome::default())?;
+        mirror.seed(&mut pair)?;
         builder.made.pairs.push(pair);
     }
     for (index, (checkout, config)) in repositories.checkouts.iter().zip(configs).enumerate() {
