@@ -9,6 +9,12 @@ secrets:
   - .env
   - .env.*
   - "*.env"
+  # Editors' and people's copies
+  - "*.env~"
+  - "#.env*"
+  - ..env*
+  - .env_*
+  - .env-*
   - .dev.vars
   - .netrc
   - _netrc

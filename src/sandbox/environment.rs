@@ -8,6 +8,7 @@ use launchers::layout::{HOME, USER};
 use super::Record;
 use super::toolchains::INSTALLED_PROGRAMS;
 use crate::image::Base;
+use crate::workspace::shield::GIT_CONFIG_FILE;
 
 /// How to draw on the user's terminal, and nothing else.
 const PASSED: &[&str] = &["TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "TZ"];
@@ -29,6 +30,8 @@ pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
         ("HOME", HOME.into()),
         ("USER", USER.into()),
         ("LOGNAME", USER.into()),
+        // A git that was built for another prefix would look elsewhere.
+        ("GIT_CONFIG_SYSTEM", GIT_CONFIG_FILE.into()),
         ("PATH", format!("{}{image_path}:{INSTALLED_PROGRAMS}", toolchains.search_path())),
         ("DEFENSECLAW_SANDBOX", record.name.to_string()),
     ];

@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use launchers::confined::{Edit, Kind, Root};
 use launchers::tree;
@@ -137,6 +137,18 @@ impl Aside {
     pub(super) fn retire(&self, root: &mut Root, thing: &Thing) -> io::Result<()> {
         remove_if_empty(root, &thing.path)?;
         if thing.is_empty() { tree::remove(&thing.folder) } else { Ok(()) }
+    }
+
+    /// Sandboxes no longer see the folders that were made since then. They can still be accepted.
+    pub(super) fn stop_diverting(&self, since: jiff::Timestamp) -> io::Result<()> {
+        for thing in self.things()?.into_iter().filter(|thing| thing.is_diverted) {
+            let mark = thing.folder.join(DIVERTED);
+            let age = mark.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
+            if age.as_nanos() as i128 >= since.as_nanosecond() {
+                fs_err::remove_file(mark)?;
+            }
+        }
+        Ok(())
     }
 
     /// Puts the newest version of `path` in the project.

@@ -50,3 +50,11 @@ pub fn exclude_line(path: &Path) -> Vec<u8> {
         });
     b"**/".iter().copied().chain(escaped).chain(*b"\n").collect()
 }
+
+/// The line of an attributes file that gives this path, from the checkout's top, our filter.
+pub fn attributes_line(path: &Path) -> Vec<u8> {
+    let is_special = |byte: u8| byte.is_ascii_whitespace() || b"*?[\\\"".contains(&byte);
+    let pattern =
+        path.as_os_str().as_bytes().iter().map(|&it| if is_special(it) { b'?' } else { it });
+    [b'/'].into_iter().chain(pattern).chain(*b" filter=defenseclaw-hidden\n").collect()
+}

@@ -27,7 +27,7 @@ use crate::digest::Digest;
 use crate::home::{Home, create_private_dir};
 
 const MAX_COVERS: usize = 10_000;
-const GIT_CONFIG_FILE: &str = "/etc/gitconfig";
+pub const GIT_CONFIG_FILE: &str = "/etc/gitconfig";
 
 pub struct Request<'a> {
     pub home: &'a Home,
@@ -117,7 +117,7 @@ fn prepare_live(
         it.state.unflushed = history.files_of(&point);
     }
 
-    let git = private::make(project, &repositories, &configs, &it.folder.join(PRIVATE_GIT))?;
+    let git = private::make(home, project, &repositories, &configs, &it.folder.join(PRIVATE_GIT))?;
     it.state.pairs = git.pairs;
     for (top, file) in git.exclude_files {
         let mut names = file.iter();

@@ -11,7 +11,7 @@ use super::error::{Result, about};
 use super::git::GitDir;
 use super::git::objects::link_all;
 use super::history::snapshot::{Loaded, Snapshot};
-use super::history::{History, Moment, Point, make_durable, spare_objects};
+use super::history::{History, Moment, Point, agents_refs, make_durable, spare_objects};
 use super::restore::{self, Owner};
 use super::search::search;
 use super::tree::{Change, Entry, Reason, Tree};
@@ -85,6 +85,9 @@ impl History {
         let (then, newest) = (self.load(point)?, self.newest());
         let mut now = self.take_again(&then, &newest)?;
         let mut undoing = self.compare(point, &then, &now, only)?;
+        if only.is_empty() {
+            Aside::of(&self.home, self.project()).stop_diverting(point.time)?;
+        }
         if undoing.is_empty() {
             self.ledger.is_restoring = false;
             return self.save().map(|()| undoing);
@@ -155,7 +158,16 @@ impl History {
             let Some((_, then)) = then.git_dirs.iter().find(|(it, _)| it == git_dir) else {
                 continue;
             };
-            let is_foreign = git_dir.foreign_branches();
+            let (is_checked_out, agents) =
+                (git_dir.foreign_branches(), agents_refs(&self.home, self.project())?);
+            let is_ours = git_dir.own_branches();
+            // Where other worktrees keep their refs too, what the user did there since must stay.
+            let is_foreign = |path: &Path| {
+                let file = git_dir.path().join(path);
+                let is_agents =
+                    agents.range(file.clone()..).next().is_some_and(|it| it.starts_with(&file));
+                is_checked_out(path) || !(git_dir.has_state || is_agents || is_ours(path))
+            };
             let changes = then.tree.changes(now, &mut self.store)?.into_iter();
             let changes: Vec<_> =
                 changes.filter(|it| !is_foreign(&it.path)).map(Change::reversed).collect();

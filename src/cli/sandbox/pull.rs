@@ -67,6 +67,10 @@ pub fn run(context: Context, args: Args) -> miette::Result<()> {
     }
     match way {
         _ if pulled.changes.is_empty() && pulled.refs.is_empty() => note("There was nothing new."),
+        Way::Apply if pulled.has_diverged => note(
+            "Applied as uncommitted changes, because your branch cannot simply move to the agent's \
+             commits. To merge those instead, run `defenseclaw sandbox undo` and pull with `--branch`.",
+        ),
         Way::Apply => note("Applied. `defenseclaw sandbox undo` takes it back."),
         Way::Patch(file) => note(format_args!("Wrote {}.", file.display())),
         Way::Branch(_) => {}

@@ -24,10 +24,10 @@ use self::commits::Refs;
 use self::remote::Remote;
 use super::error::{Result, about, if_present};
 use super::files::replace;
-use super::history::Versioned;
 use super::history::capture::{Stored, read_files};
 use super::history::snapshot::look_again;
 use super::history::store::{Blob, Extents, Store};
+use super::history::{History, Moment, Versioned};
 use super::review::risks::Risks;
 use super::review::{Line, Review, What};
 use super::rules::Rules;
@@ -52,8 +52,9 @@ pub struct Request<'a> {
 struct Ledger {
     format: u32,
     /// The trees of [`Copy`].
-    trees: [Blob; 3],
-    refs: Vec<(OsString, Refs)>,
+    trees: [Blob; 4],
+    refs: [Vec<(OsString, Refs)>; 2],
+    applied_after: Option<u32>,
 }
 
 /// While this lives, no other command exchanges anything with the sandbox.
@@ -71,6 +72,10 @@ pub struct Copy<'a> {
     returned: Tree,
     /// By checkout: the values of the sandbox's refs that the host has.
     refs: BTreeMap<PathBuf, Refs>,
+    /// The base and refs before work was applied, which an undo on the host makes true again.
+    unapplied: (Tree, BTreeMap<PathBuf, Refs>),
+    /// The undo point that was taken then.
+    applied_after: Option<u32>,
 }
 
 fn folder(sandbox_folder: &Path) -> PathBuf {
@@ -98,6 +103,8 @@ impl<'a> Copy<'a> {
             work: Tree::default(),
             returned: Tree::default(),
             refs: BTreeMap::new(),
+            unapplied: Default::default(),
+            applied_after: None,
         };
         let file = folder.join(FILE);
         let Some(bytes) = if_present(fs_err::read(&file))? else { return Ok(copy) };
@@ -105,9 +112,21 @@ impl<'a> Copy<'a> {
             return Err(WorkspaceError::Newer(file));
         }
         let ledger: Ledger = serde_json::from_slice(&bytes).map_err(|e| about(&file)(e.into()))?;
-        let [base, work, returned] = ledger.trees.map(|blob| Stored::load(&mut copy.store, blob));
+        let [base, work, returned, unapplied] =
+            ledger.trees.map(|blob| Stored::load(&mut copy.store, blob));
         (copy.base, copy.work, copy.returned) = (base?.tree, work?.tree, returned?.tree);
-        copy.refs = ledger.refs.into_iter().map(|(path, refs)| (path.into(), refs)).collect();
+        let [refs, old_refs] = ledger
+            .refs
+            .map(|all| all.into_iter().map(|(path, refs)| (path.into(), refs)).collect());
+        (copy.refs, copy.unapplied, copy.applied_after) =
+            (refs, (unapplied?.tree, old_refs), ledger.applied_after);
+        if let Some(id) = copy.applied_after {
+            let history = History::open(copy.request.home, copy.request.project)?;
+            if history.points().iter().any(|it| it.id > id && it.moment == Moment::BeforeUndo) {
+                (copy.base, copy.refs) = std::mem::take(&mut copy.unapplied);
+                (copy.returned, copy.applied_after) = (copy.base.clone(), None);
+            }
+        }
         Ok(Self { is_sent: true, ..copy })
     }
 
@@ -156,10 +175,17 @@ impl<'a> Copy<'a> {
 
     fn save(&mut self) -> Result<()> {
         let mut extents = Extents::default();
-        let [base, work, returned] = [&self.base, &self.work, &self.returned]
-            .map(|tree| Stored::default().save_next(tree, &mut self.store, &mut extents));
-        let refs = self.refs.iter().map(|(path, refs)| (path.into(), refs.clone())).collect();
-        let ledger = Ledger { format: FORMAT, trees: [base?, work?, returned?], refs };
+        let [base, work, returned, unapplied] =
+            [&self.base, &self.work, &self.returned, &self.unapplied.0]
+                .map(|tree| Stored::default().save_next(tree, &mut self.store, &mut extents));
+        let refs = [&self.refs, &self.unapplied.1]
+            .map(|all| all.iter().map(|(path, refs)| (path.into(), refs.clone())).collect());
+        let ledger = Ledger {
+            format: FORMAT,
+            trees: [base?, work?, returned?, unapplied?],
+            refs,
+            applied_after: self.applied_after,
+        };
         self.store.flush()?;
         let json = serde_json::to_vec(&ledger).map_err(io::Error::from)?;
         replace(&folder(self.request.sandbox_folder).join(FILE), &json)?;

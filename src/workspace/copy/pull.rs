@@ -40,6 +40,8 @@ pub struct Pulled {
     pub refs: Vec<String>,
     /// What this way cannot carry. It is still in the sandbox.
     pub left: Vec<String>,
+    /// The files were applied, and the user's branch could not move to the agent's last commit.
+    pub has_diverged: bool,
 }
 
 impl Copy<'_> {
@@ -96,6 +98,10 @@ impl Copy<'_> {
         }
         if !merged.changes.is_empty() || !all_news.is_empty() {
             history.keep_before_pull(sandbox, &self.rules, self.budget())?;
+            if self.applied_after.is_none() {
+                self.applied_after = history.points().last().map(|point| point.id);
+                self.unapplied = (self.base.clone(), self.refs.clone());
+            }
         }
         let owner = Owner::Given(root.status()?.owner);
         restore::apply(&mut root, &merged.changes, &mut self.store, owner, SystemTime::now())?;
@@ -114,6 +120,8 @@ impl Copy<'_> {
                 let kept = host.take(sandbox, name, id, *name == news.branch)?;
                 self.note_returned(news, name, kept, pulled);
             }
+            pulled.has_diverged |=
+                news.changed.contains_key(&news.branch) && host.value("HEAD") != news.head;
         }
         Ok(())
     }
@@ -240,9 +248,19 @@ impl Copy<'_> {
             files.iter().map(|it| (&*it.path, it.after.as_ref())),
             &mut self.store,
         )?;
+        // In a subfolder of a checkout, `git apply` passes over paths that are not from its top.
+        let project = self.request.project;
+        let top = project.ancestors().find(|folder| Checkout::at(folder).is_some());
+        let folder = top.and_then(|top| project.strip_prefix(top).ok()).unwrap_or("".as_ref());
+        let prefix = |side: &str| Path::new(side).join(folder).join("").display().to_string();
         let patch = scratch
             .git()?
-            .args(["diff-tree", "--patch", "--binary", "--full-index", &before, &after])
+            .args(["diff-tree", "--patch", "--binary", "--full-index"])
+            .args([
+                format!("--src-prefix={}", prefix("a")),
+                format!("--dst-prefix={}", prefix("b")),
+            ])
+            .args([&before, &after])
             .bytes()?;
         fs_err::write(file, patch)?;
         pulled.left.extend(left.iter().map(|change| change.path.display().to_string()));

@@ -50,9 +50,11 @@ const COMMANDS: &[&str] = &[
     "*.program",
 ];
 /// Files have other owners and inodes inside, which would have git read them all again. And the
-/// real objects are read-only, so there is nothing to collect.
+/// real objects are read-only, so there is nothing to collect. The filter has a hidden file count as
+/// whatever the index has, so that what is shown in its place is never committed.
 const INSIDE: &[(&str, &str)] = &[
     ("core.checkstat", "minimal"),
+    ("filter.defenseclaw-hidden.clean", "git cat-file blob :0:%f 2>/dev/null || cat"),
     ("gc.auto", "0"),
     ("gc.packrefs", "false"),
     ("maintenance.auto", "false"),

@@ -122,15 +122,22 @@ impl GitDir {
         };
         let main =
             (self.is_common() && !self.has_state && !is_bare()).then(|| self.path().to_owned());
-        let branch = |git_dir: PathBuf| {
-            let head = std::fs::read_to_string(git_dir.join("HEAD")).ok()?;
-            Some(PathBuf::from(head.strip_prefix("ref: ")?.trim_end()))
-        };
         let foreign =
             linked.map(|entry| entry.path()).filter(|it| !self.used_by.contains(&it.into()));
-        let branches: Vec<_> = foreign.chain(main).filter_map(branch).collect();
-        move |path| {
-            branches.iter().any(|branch| path.strip_prefix("logs").unwrap_or(path) == branch)
-        }
+        branches_of(foreign.chain(main).collect())
     }
+
+    /// The same for the project's own worktrees.
+    pub fn own_branches(&self) -> impl Fn(&Path) -> bool + use<> {
+        branches_of(self.used_by.iter().map(PathBuf::from).collect())
+    }
+}
+
+fn branches_of(git_dirs: Vec<PathBuf>) -> impl Fn(&Path) -> bool {
+    let branch = |git_dir: PathBuf| {
+        let head = std::fs::read_to_string(git_dir.join("HEAD")).ok()?;
+        Some(PathBuf::from(head.strip_prefix("ref: ")?.trim_end()))
+    };
+    let branches: Vec<_> = git_dirs.into_iter().filter_map(branch).collect();
+    move |path| branches.iter().any(|branch| path.strip_prefix("logs").unwrap_or(path) == branch)
 }

@@ -10,8 +10,10 @@ use launchers::confined::{Edit, Kind, Root, Status};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
-use super::GitDir;
+use super::inert::is_inert;
+use super::{GitDir, index_merge};
 use crate::digest::Digest;
+use crate::home::Home;
 use crate::workspace::error::{Result, about, if_present};
 use crate::workspace::files::{Files, Names, beneath};
 use crate::workspace::history::capture::has_settled;
@@ -21,6 +23,8 @@ const MAX_FILE_BYTES: u64 = 1 << 30;
 const LOCK_MARK: &[u8] = b"defenseclaw\n";
 /// Where the agent's value of a ref goes if the user moved the ref in the same instant.
 const DISPLACED: &str = "refs/defenseclaw";
+
+const INDEX: &str = "index";
 
 const REAL: usize = 0;
 const PRIVATE: usize = 1;
@@ -47,6 +51,9 @@ struct Agreed {
 pub struct Mirror {
     pub real: Root,
     pub private: Root,
+    home: Home,
+    /// Has the index that both sides last agreed on.
+    base_index: PathBuf,
 }
 
 /// One file to copy or, with no digest, to remove.
@@ -58,6 +65,8 @@ pub struct Step {
     replaces: Option<Digest>,
     /// Where it goes, if not to the same path.
     displaced: Option<PathBuf>,
+    /// It is the index, and both sides have changed it.
+    merges: bool,
 }
 
 #[derive(Default)]
@@ -87,6 +96,10 @@ impl Pair {
 }
 
 impl Step {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     pub fn is_export(&self) -> bool {
         self.from == PRIVATE
     }
@@ -99,6 +112,30 @@ impl Step {
 }
 
 impl Mirror {
+    /// `folder` holds the private tops. `None` if the real directory has gone.
+    pub fn open(home: &Home, folder: &Path, pair: &Pair) -> io::Result<Option<Self>> {
+        let private = Root::open(&folder.join(&pair.top))?;
+        let name = Digest::of(pair.real.path.as_encoded_bytes()).short();
+        let base_index = folder.join(format!("index-{name}"));
+        Ok(pair.real.open()?.map(|real| Self { real, private, home: home.clone(), base_index }))
+    }
+
+    /// An empty file stands for no index.
+    fn keep_base_index(&self, bytes: &[u8]) -> io::Result<()> {
+        // Removed first, because ext4 flushes a file that is written over.
+        if_present(std::fs::remove_file(&self.base_index))?;
+        fs_err::write(&self.base_index, bytes)
+    }
+
+    /// If git cannot join them, the user's stays.
+    fn join_indexes(&mut self, pair: &Pair, agents: &[u8]) -> io::Result<Vec<u8>> {
+        let base = if_present(fs_err::read(&self.base_index))?.unwrap_or_default();
+        let users =
+            read(&mut self.real, INDEX.as_ref())?.map(|(bytes, _)| bytes).unwrap_or_default();
+        let joined = index_merge::merge(&self.home, pair.uses_sha256, [&base, &users, agents]);
+        Ok(joined.unwrap_or(users))
+    }
+
     /// Shows `visit` each folder in which a shared file can change.
     pub fn folders(&mut self, pair: &Pair, visit: &mut dyn FnMut(&mut Root, &Path)) -> Result<()> {
         for side in [REAL, PRIVATE] {
@@ -118,6 +155,9 @@ impl Mirror {
             let target = pair.place(PRIVATE, &path);
             self.private.create_folders(&pair.place(PRIVATE, folder), owner)?;
             self.private.edit(&target, &Edit::File { mode: 0o644, modified }, owner, &bytes[..])?;
+            if path == Path::new(INDEX) {
+                self.keep_base_index(&bytes)?;
+            }
             // The copy has the same old time, so any write to it will show.
             let copied = self.private.item(&target)?.map(|item| item.status);
             let statuses = [Some(status), copied].map(|status| status.filter(|_| is_settled));
@@ -136,9 +176,6 @@ impl Mirror {
         }
         let agreed =
             |pair: &Pair, path: &Path| pair.agreed.get(path.as_os_str()).map(|it| it.digest);
-        let user_moved_refs = real.iter().any(|(path, &digest)| {
-            (path == head || path.starts_with("refs/heads")) && agreed(pair, path) != Some(digest)
-        });
         let known: Vec<PathBuf> = pair.agreed.keys().map(Into::into).collect();
         let mut steps = Vec::new();
         for path in real.keys().chain(private.keys()).chain(&known).collect::<BTreeSet<_>>() {
@@ -150,16 +187,16 @@ impl Mirror {
                 digest: now[from],
                 replaces: now[1 - from],
                 displaced: None,
+                merges: false,
             };
             if now[REAL] == now[PRIVATE] {
                 if base != now[REAL] {
                     agree(pair, path, now[REAL]);
                 }
-            } else if now[REAL] == base
-                || (path == "index" && now[PRIVATE] != base && !user_moved_refs)
-            {
-                // When both wrote the index, the user's side is nearly always an editor refreshing it.
+            } else if now[REAL] == base {
                 steps.push(step(PRIVATE));
+            } else if path == Path::new(INDEX) && now[PRIVATE] != base && !now.contains(&None) {
+                steps.push(Step { merges: true, ..step(PRIVATE) });
             } else {
                 if now[PRIVATE].is_some() && now[PRIVATE] != base && path.starts_with("refs") {
                     let name = format!(
@@ -222,6 +259,9 @@ impl Mirror {
         {
             return Ok(());
         }
+        let bytes = source.as_ref().map_or(&[][..], |(bytes, _)| bytes);
+        // The sandbox's index then counts as unchanged, so the next pass gives it the joined one.
+        let joined = step.merges.then(|| self.join_indexes(pair, bytes)).transpose()?;
         let owner = Some(self.real.status()?.owner);
         let target = pair.place(to, step.displaced.as_ref().unwrap_or(&step.path));
         let root = self.side(to);
@@ -243,10 +283,17 @@ impl Mirror {
                 mode: 0o644,
                 modified: *modified,
             });
-            root.edit(&target, &edit, owner, source.as_ref().map_or(&[][..], |(bytes, _)| bytes))
-                .map(|()| true)
+            root.edit(&target, &edit, owner, joined.as_deref().unwrap_or(bytes)).map(|()| true)
         })();
         root.edit(&lock, &Edit::Remove, None, io::empty())?;
+        // An empty folder would stand in the way of a ref, or look like a rebase under way.
+        let is_needed = |it: &Path| {
+            it.as_os_str().is_empty() || it.parent() == Some("refs".as_ref()) || it == "refs"
+        };
+        let emptied = step.path.ancestors().skip(1);
+        for folder in emptied.take_while(|it| source.is_none() && !is_needed(it)) {
+            let _ = root.edit(&pair.place(to, folder), &Edit::Remove, None, io::empty());
+        }
         match (written?, &step.displaced) {
             (false, _) => {}
             (true, Some(displaced)) => outcome.notices.push(format!(
@@ -254,16 +301,12 @@ impl Mirror {
                 step.path.display(),
                 displaced.display()
             )),
-            (true, None) => agree(pair, &step.path, step.digest),
-        }
-        // An empty folder would stand in the way of a ref, or look like a rebase under way.
-        let is_needed = |it: &Path| {
-            it.as_os_str().is_empty() || it.parent() == Some("refs".as_ref()) || it == "refs"
-        };
-        for folder in
-            step.path.ancestors().skip(1).take_while(|it| source.is_none() && !is_needed(it))
-        {
-            let _ = root.edit(&pair.place(to, folder), &Edit::Remove, None, io::empty());
+            (true, None) => {
+                agree(pair, &step.path, step.digest);
+                if step.path == Path::new(INDEX) {
+                    self.keep_base_index(bytes)?;
+                }
+            }
         }
         Ok(())
     }
@@ -313,30 +356,6 @@ fn read(root: &mut Root, path: &Path) -> io::Result<Option<(Vec<u8>, std::time::
     file.take(if metadata.len() > MAX_FILE_BYTES { 0 } else { MAX_FILE_BYTES })
         .read_to_end(&mut bytes)?;
     Ok(Some((bytes, metadata.modified().unwrap_or(UNIX_EPOCH + Duration::ZERO))))
-}
-
-/// Whether the file is one that git would write, and makes git run nothing.
-fn is_inert(path: &Path, bytes: &[u8]) -> bool {
-    let text = String::from_utf8_lossy(bytes.get(..1 << 20).unwrap_or(bytes));
-    let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let first_words = || text.lines().filter_map(|line| line.split_whitespace().next());
-    // With a HEAD that it cannot read, git looks for another repository, which the agent could supply.
-    if path == "HEAD" || path.starts_with("refs") {
-        let is_id =
-            |id: &str| matches!(id.len(), 40 | 64) && id.bytes().all(|it| it.is_ascii_hexdigit());
-        text.starts_with("ref: refs/") || is_id(text.trim_end())
-    } else if path.starts_with("rebase-merge")
-        || path.starts_with("rebase-apply")
-        || path.starts_with("sequencer")
-    {
-        let runs_commands =
-            name.contains("todo") && first_words().any(|word| word == "x" || word == "exec");
-        let picks_a_program = (name == "strategy" && text.trim() != "ort")
-            || (name == "opts" && text.to_lowercase().contains("strategy"));
-        bytes.len() <= text.len() && !runs_commands && !picks_a_program
-    } else {
-        true
-    }
 }
 
 fn lock_of(path: &Path) -> PathBuf {

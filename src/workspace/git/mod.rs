@@ -7,6 +7,8 @@
 pub mod command;
 pub mod config;
 mod dir;
+mod index_merge;
+mod inert;
 pub mod mirror;
 pub mod objects;
 pub mod private;

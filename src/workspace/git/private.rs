@@ -13,6 +13,7 @@ use super::command::alternates;
 use super::config::Config;
 use super::mirror::{Mirror, Pair};
 use super::{Checkout, Repositories};
+use crate::home::Home;
 use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
 
@@ -39,6 +40,7 @@ struct Builder<'a> {
 
 /// `folder` is empty. There is one of `configs` for each checkout.
 pub fn make(
+    home: &Home,
     project: &Path,
     repositories: &Repositories,
     configs: &[Config],
@@ -55,9 +57,7 @@ pub fn make(
     for git_dir in repositories.git_dirs() {
         let mut checkouts = repositories.checkouts.iter().zip(configs);
         let uses = |it: &Checkout| it.git_dir == git_dir.path() || it.common_dir == git_dir.path();
-        let (Some((checkout, config)), Some(real)) =
-            (checkouts.find(|(it, _)| uses(it)), git_dir.open()?)
-        else {
+        let Some((checkout, config)) = checkouts.find(|(it, _)| uses(it)) else {
             continue;
         };
         if git_dir.is_common() {
@@ -67,9 +67,8 @@ pub fn make(
         builder.root.create_folders(&private, owner)?;
         let mut names = private.iter();
         let top = names.next().unwrap_or_default().to_string_lossy().into_owned();
-        let mut mirror = Mirror { real, private: Root::open(&folder.join(&top))? };
         let mut pair = Pair::new(git_dir, top, names.as_path(), checkout.uses_sha256());
-        mirror.seed(&mut pair)?;
+        Mirror::open(home, folder, &pair)?.map_or(Ok(()), |mut it| it.seed(&mut pair))?;
         builder.made.pairs.push(pair);
     }
     for (index, (checkout, config)) in repositories.checkouts.iter().zip(configs).enumerate() {

@@ -12,7 +12,7 @@ use super::state::State;
 use crate::digest::Digest;
 use crate::workspace::files::Files;
 use crate::workspace::git::Tracked;
-use crate::workspace::hiding::{Sight, exclude_line, sight};
+use crate::workspace::hiding::{Sight, attributes_line, exclude_line, sight};
 use crate::workspace::survey::{Finding, is_dot_git};
 
 pub struct Coverer<'a> {
@@ -60,22 +60,30 @@ impl Coverer<'_> {
             self.state.covered.insert(path.into(), item.status);
         }
         self.exclude(&untracked);
+        let hidden: Vec<_> = covered.hidden.iter().map(|(path, _)| path.clone()).collect();
+        self.add_lines("attributes", &hidden, attributes_line);
         self.state.blanks.extend(untracked.into_iter().map(Into::into));
         Ok(covered)
     }
 
-    /// Has the agent's git ignore these files. If the agent has wrecked that, it is its own affair.
+    /// Has the agent's git ignore these files.
     pub fn exclude(&mut self, paths: &[PathBuf]) {
+        self.add_lines("exclude", paths, exclude_line);
+    }
+
+    /// Adds to a file in `info` of each path's repository. If the agent has wrecked that, it is its
+    /// own affair.
+    fn add_lines(&mut self, name: &str, paths: &[PathBuf], line: fn(&Path) -> Vec<u8>) {
         let mut lines: BTreeMap<_, Vec<u8>> = BTreeMap::new();
         for path in paths {
             let holders = self.state.exclude_files.iter().filter(|(top, ..)| path.starts_with(top));
-            if let Some((_, folder, file)) = holders.max_by_key(|(top, ..)| top.len()) {
-                let line = exclude_line(path);
+            if let Some((top, folder, file)) = holders.max_by_key(|(top, ..)| top.len()) {
+                let line = line(path.strip_prefix(top).unwrap_or(path));
                 lines.entry((folder, file)).or_default().extend(line);
             }
         }
         for ((folder, file), lines) in lines {
-            let _ = append(folder.as_ref(), file.as_ref(), &lines);
+            let _ = append(folder.as_ref(), &Path::new(file).with_file_name(name), &lines);
         }
     }
 

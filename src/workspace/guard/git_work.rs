@@ -3,14 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use launchers::confined::Root;
-
 use super::Guard;
 use super::events::{Event, Place, What};
+use crate::home::Home;
 use crate::workspace::error::Result;
 use crate::workspace::git::mirror::{Mirror, Outcome, Pair, Step};
 use crate::workspace::git::objects::{Sink, link_all};
-use crate::workspace::history::spare_objects;
+use crate::workspace::history::{note_agents_refs, spare_objects};
 
 /// In the guard's folder.
 pub const PRIVATE_GIT: &str = "git";
@@ -25,10 +24,9 @@ pub struct GitWork {
 }
 
 impl GitWork {
-    pub fn open(folder: &Path, pair: &Pair) -> io::Result<Self> {
-        let private = Root::open(&folder.join(PRIVATE_GIT).join(&pair.top))?;
+    pub fn open(home: &Home, folder: &Path, pair: &Pair) -> io::Result<Self> {
         Ok(Self {
-            mirror: pair.real.open()?.map(|real| Mirror { real, private }),
+            mirror: Mirror::open(home, &folder.join(PRIVATE_GIT), pair)?,
             is_stale: true,
             has_new_folders: true,
             has_spare_objects: false,
@@ -80,7 +78,7 @@ impl Guard {
             for (work, pair) in
                 self.git.iter_mut().zip(&self.state.pairs).filter(|(_, it)| it.real.is_common())
             {
-                let Some(Mirror { real, private }) = &mut work.mirror else { continue };
+                let Some(Mirror { real, private, .. }) = &mut work.mirror else { continue };
                 let mut sink =
                     Sink { home: &self.home, common_dir: real, uses_sha256: pair.uses_sha256 };
                 sink.drain(private, pair.prefix.as_ref())?;
@@ -94,6 +92,11 @@ impl Guard {
                 let spares = spare_objects(&self.home, &self.state.project, &pair.real);
                 launchers::tree::remove(&spares)?;
                 link_all(pair.real.path(), &spares)?;
+            }
+            if !pair.real.has_state {
+                let exports = steps.iter().filter(|step| step.is_export());
+                let files = exports.map(|step| pair.real.path().join(step.path()));
+                note_agents_refs(&self.home, &self.state.project, files)?;
             }
             work.last = Outcome::default();
             mirror.carry_out(pair, &steps, &mut work.last)?;

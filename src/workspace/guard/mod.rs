@@ -89,7 +89,7 @@ impl Guard {
         if !is_in_place {
             return Ok(None);
         }
-        let open = |pair| GitWork::open(&folder, pair);
+        let open = |pair| GitWork::open(home, &folder, pair);
         Ok(Some(Self {
             home: home.clone(),
             rules: Rules::load(home, &state.choices)?,

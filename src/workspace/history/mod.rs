@@ -4,9 +4,11 @@ pub(super) mod capture;
 pub(super) mod snapshot;
 pub(super) mod store;
 
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -87,6 +89,28 @@ pub fn folder(home: &Home, project: &Path) -> PathBuf {
 /// Git on the host may collect those objects before the user undoes that.
 pub(super) fn spare_objects(home: &Home, project: &Path, git_dir: &GitDir) -> PathBuf {
     folder(home, project).join("objects").join(Digest::of(git_dir.path.as_encoded_bytes()).short())
+}
+
+/// Notes files that an agent has changed in a git directory which other worktrees share.
+pub(super) fn note_agents_refs(
+    home: &Home,
+    project: &Path,
+    files: impl Iterator<Item = PathBuf>,
+) -> io::Result<()> {
+    let known = agents_refs(home, project)?;
+    let new = files.filter(|file| !known.contains(file));
+    let lines: Vec<u8> =
+        new.flat_map(|file| [file.into_os_string().into_vec(), vec![0]]).flatten().collect();
+    File::options()
+        .append(true)
+        .create(true)
+        .open(folder(home, project).join("refs"))?
+        .write_all(&lines)
+}
+
+pub(super) fn agents_refs(home: &Home, project: &Path) -> io::Result<BTreeSet<PathBuf>> {
+    let bytes = if_present(fs_err::read(folder(home, project).join("refs")))?.unwrap_or_default();
+    Ok(bytes.split(|&byte| byte == 0).map(|path| OsString::from_vec(path.into()).into()).collect())
 }
 
 /// The project that `start` is in, among those that have a history.

@@ -43,6 +43,9 @@ fn apply_merges_files_and_takes_commits(account: Account) {
         (picture(&world.project), world.host("git log -1 --format=%s%d")),
         (edited, "ignore (HEAD -> main)\n".into())
     );
+    world.sandbox("delete box").exits(1).says("has not been brought back");
+    world.sandbox("pull").succeeds();
+    assert_eq!(world.host("cat new; git log -1 --format=%s"), "new\ncommitted\n");
 }
 
 #[test]
@@ -185,4 +188,13 @@ fn the_strict_pack_works_on_a_copy_whose_files_are_judged_as_the_projects() {
     };
     crate::support::with_input(&mut world.hook_command(), payload("README")).exits(2);
     crate::support::with_input(&mut world.hook_command(), payload("other")).succeeds();
+}
+
+#[test]
+fn a_subfolders_patch_applies_in_that_subfolder() {
+    let mut world = repository(Account::Ordinary);
+    world.project.push("src");
+    world.on_copy("box", "echo agents >main.txt");
+    world.sandbox("pull box --patch-out ../../work.patch").succeeds();
+    assert_eq!(world.host("git apply ../../work.patch; cat main.txt"), "agents\n");
 }

@@ -106,8 +106,9 @@ fn commits_work_in_a_linked_worktree(account: Account) {
 
     // The user goes on working in the main worktree, which neither the agent nor an undo disturbs.
     world.agent(&format!("{COMMIT}; git update-ref refs/heads/main HEAD; git branch -qD extra"));
-    world.host("cd ../project; git commit -q --allow-empty -m users");
+    world.host("cd ../project; git commit -q --allow-empty -m users; git tag later");
     world.sandbox("undo").succeeds();
+    assert_eq!(world.host("git tag"), "later\n");
     assert_eq!(
         world
             .host("git log --format=%s main; git log --format=%s extra; git rev-list --count HEAD"),
@@ -185,4 +186,21 @@ fn work_is_kept_while_the_users_git_holds_a_lock() {
     world.host("rm .git/refs/heads/main.lock");
     world.sandbox("delete box").succeeds();
     assert_eq!(world.host("git log -1 --format=%s"), "work\n");
+}
+
+#[test]
+fn what_the_user_stages_while_the_agent_commits_stays_staged() {
+    let world = repository(Account::Ordinary);
+    let hook = "#!/bin/sh\\ntouch waiting; until [ -e go ]; do sleep 0.01; done\\n";
+    world.host(&format!("printf '{hook}' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit"));
+    world.start_box(&[]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| world.exec("echo x >>README; git commit -qam agents").succeeds());
+        eventually("the agent holds its index", || world.has("waiting"));
+        world.host("echo mine >mine; git add mine; git rm -q src/main.txt; touch go");
+    });
+    let status = "git status --short --untracked-files=no";
+    assert_eq!(world.host(status), "A  mine\nD  src/main.txt\n");
+    world.judge("ls").succeeds();
+    assert_eq!(world.exec(status).stdout, "A  mine\nD  src/main.txt\n");
 }

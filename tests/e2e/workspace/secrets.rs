@@ -132,3 +132,15 @@ fn a_context_folders_secrets_are_hidden_too(account: Account) {
     assert_eq!(world.host(search), "code\n2\n");
     world.inside(&["--context", "../library"], search).prints("code\n0\n");
 }
+
+#[test]
+fn no_commit_takes_a_cover_for_the_file_after_the_index_has_changed() {
+    let world = repository(Account::Ordinary);
+    world.host("echo 1 >app.env; git add .; git commit -qm one; git switch -qc other; echo 22 >app.env; git commit -qam two");
+    world.host("git switch -q main; echo hunter2 | tee app.env .env");
+    world.start_box(&[]);
+    world.host("git add .env");
+    world.judge("ls").succeeds();
+    world.exec("git checkout -q other; echo x >>README; git commit -qam work").succeeds();
+    assert_eq!(world.host("git show HEAD:.env HEAD:app.env"), "hunter2\n22\n");
+}
