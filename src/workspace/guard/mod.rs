@@ -81,8 +81,7 @@ impl Guard {
     /// Waits until no other process is the guard. `None` if there is nothing to look after.
     pub fn take_over(home: &Home, sandbox_folder: &Path) -> Result<Option<Self>> {
         let folder = folder(sandbox_folder);
-        let lock = if State::exists(&folder) { if_present(File::open(&folder))? } else { None };
-        let Some(lock) = lock else { return Ok(None) };
+        let Some(lock) = if_present(File::open(&folder))? else { return Ok(None) };
         lock.lock()?;
         let Some(state) = State::read(&folder)? else { return Ok(None) };
         let is_in_place = state.project.canonicalize().is_ok_and(|real| real == state.project);
