@@ -249,8 +249,12 @@ mod tests {
     fn only_gits_own_commands_are_taken() {
         let is_taken = |command: &str, user: &str| {
             let headers = [(COMMAND_HEADER, command), (USER_HEADER, user)];
-            let headers =
-                headers.map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
+            let headers = headers.map(|(name, value)| {
+                (
+                    name.parse().unwrap(),
+                    hyper::header::HeaderValue::from_bytes(value.as_bytes()).unwrap(),
+                )
+            });
             GitCall::read(&HeaderMap::from_iter(headers)).is_some()
         };
         assert!(is_taken("git-upload-pack '~me/a b/é.git'", "git"));
