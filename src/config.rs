@@ -39,8 +39,7 @@ pub fn reject_near_misses<'a>(
     ours: &[&str],
 ) -> Result<(), YamlError> {
     for key in unknown {
-        let is_near = |name: &&&str| strsim::osa_distance(&key.to_lowercase(), name) <= 1;
-        if let Some(name) = ours.iter().find(is_near) {
+        if let Some(name) = near_miss(key, ours) {
             let defines_key = |line: &str| {
                 line.match_indices(key.as_str()).any(|(at, _)| {
                     line[at + key.len()..].trim_start_matches(['"', '\'', ' ']).starts_with(':')
@@ -55,4 +54,9 @@ pub fn reject_near_misses<'a>(
         }
     }
     Ok(())
+}
+
+/// The one of `ours` that `key` is one slip from.
+pub fn near_miss<'a>(key: &str, ours: &[&'a str]) -> Option<&'a str> {
+    ours.iter().copied().find(|name| strsim::osa_distance(&key.to_lowercase(), name) <= 1)
 }

@@ -1,15 +1,28 @@
 //! One hook, and its declaration in `han-plugin.yml`.
 
+use std::collections::BTreeMap;
+
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use strum::IntoEnumIterator;
 
-use super::Plugin;
 use super::overrides::IdleTimeout;
+use super::{Plugin, reject_slips};
 use crate::han::Event;
 use crate::han::tool::{Tool, check_matcher};
 
 /// In the order of running. A hook of any other name runs with the linters.
 const PHASES: [&str; 5] = ["format", "lint", "typecheck", "test", "advisory"];
+const KEYS: [&str; 8] = [
+    "event",
+    "tool_filter",
+    "dirs_with",
+    "dir_test",
+    "if_changed",
+    "timeout",
+    "idle_timeout",
+    "depends_on",
+];
 /// Matching tries each combination of alternatives.
 const MAX_GLOB_COMBINATIONS: usize = 4096;
 
@@ -54,12 +67,16 @@ pub(super) struct Declaration {
     tool_filter: Option<Strings>,
     dirs_with: Option<Strings>,
     dir_test: Option<String>,
+    /// The other name is that of Han's bridge for Kiro.
+    #[serde(alias = "file_filter")]
     if_changed: Option<Strings>,
     /// In milliseconds.
     timeout: Option<f64>,
     idle_timeout: Option<IdleTimeout>,
     depends_on: Option<Vec<Dependency>>,
     tip: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 impl From<Strings> for Vec<String> {
@@ -73,6 +90,7 @@ impl From<Strings> for Vec<String> {
 
 impl Hook {
     pub(super) fn declared(name: &str, declaration: Declaration) -> Result<Self, String> {
+        reject_slips(&declaration.others, &KEYS)?;
         let list = |strings: Option<Strings>| strings.map(Vec::from).unwrap_or_default();
         let mut triggers = Vec::new();
         for text in declaration.event.map_or(vec!["Stop".into()], Vec::from) {

@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use serde::de::DeserializeOwned;
+use miette::Diagnostic;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 
 pub use self::hook::Hook;
@@ -21,7 +22,7 @@ pub use self::plugin::Plugin;
 use super::site::Files;
 use super::trust::{Offer, Trust};
 use super::{User, walk};
-use crate::yaml;
+use crate::{config, yaml};
 
 /// Whose file something came from, and so where it is read.
 #[derive(
@@ -159,7 +160,16 @@ pub(super) fn read_json<T: DeserializeOwned>(
 
 fn read_yaml<T: DeserializeOwned>(files: &dyn Files, file: &Path) -> Result<Option<T>, String> {
     let Some(text) = read_text(files, file)? else { return Ok(None) };
-    yaml::parse(&file.display().to_string(), &text).map_err(|error| error.to_string())
+    yaml::parse(&file.display().to_string(), &text).map_err(|error| match error.help() {
+        Some(help) => format!("{error}; {help}"),
+        None => error.to_string(),
+    })
+}
+
+/// Han has more keys than we read, so an unknown one is a mistake only if it is one slip from ours.
+fn reject_slips(unknown: &BTreeMap<String, IgnoredAny>, ours: &[&str]) -> Result<(), String> {
+    let slip = unknown.keys().find_map(|key| Some((key, config::near_miss(key, ours)?)));
+    slip.map_or(Ok(()), |(key, name)| Err(format!("unknown key `{key}`; did you mean `{name}`?")))
 }
 
 /// A plugin's name without the prefix that its kind once had.

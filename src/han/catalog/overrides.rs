@@ -3,12 +3,15 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::hook::{Strings, check_globs};
-use super::{Hook, Origin, Plugin, Sources, read_yaml};
+use super::{Hook, Origin, Plugin, Sources, read_yaml, reject_slips};
 use crate::han::site::Files;
 use crate::han::trust::{Offer, Trust};
+
+const KEYS: [&str; 5] = ["enabled", "command", "if_changed", "idle_timeout", "before_all"];
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Overrides {
@@ -53,6 +56,8 @@ struct HookSection {
     if_changed: Option<Strings>,
     idle_timeout: Option<IdleTimeout>,
     before_all: Option<String>,
+    #[serde(flatten)]
+    others: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -104,6 +109,7 @@ impl Overrides {
                 let HookSection { enabled, command, before_all, .. } = section;
                 let if_changed = section.if_changed.map(Vec::from);
                 check_globs(if_changed.iter().flatten())
+                    .and_then(|()| reject_slips(&section.others, &KEYS))
                     .map_err(|cause| format!("{}: {cause}", file.display()))?;
                 let idle_timeout = section.idle_timeout.and_then(IdleTimeout::seconds);
                 let change = Override { enabled, command, if_changed, idle_timeout, before_all };

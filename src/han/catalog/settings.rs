@@ -61,7 +61,8 @@ impl Settings {
         let legacy = document.plugins.as_object().into_iter().flatten();
         let legacy = legacy.map(|(key, entry)| (key, entry != false && entry["enabled"] != false));
         let current = document.enabled_plugins.iter().flatten();
-        let current = current.map(|(key, value)| (key, value == true || value.is_array()));
+        let current =
+            current.map(|(key, value)| (key, value == true || value == "true" || value.is_array()));
         let mut choices = Vec::from_iter(legacy.chain(current).map(|(key, is_enabled)| {
             let (name, marketplace) = key.split_once('@').unwrap_or((key, HAN));
             Choice {

@@ -109,6 +109,8 @@ fn a_broken_plugin_is_named_and_the_others_still_run(place: Place) {
     han.plugin("syntax", "hooks:\n  lint: [unclosed\n");
     han.plugin("no-command", "hooks:\n  lint:\n    event: Stop\n");
     han.hook("typo", json!({ "event": "PostToolUes", "command": "true" }));
+    han.hook("slip", json!({ "if_change": ["*.c"], "command": "true" }));
+    han.put("han.yml", "plugins: {sound: {hooks: {lint: {enable: false}}}}");
     han.hook("glob", json!({ "if_changed": ["*.{a,b"], "command": "true" }));
     han.hook(
         "needy",
@@ -125,6 +127,8 @@ fn a_broken_plugin_is_named_and_the_others_still_run(place: Place) {
         "missing field `command`",
         "did you mean `PostToolUse`?",
         "plugin glob is broken",
+        "did you mean `if_changed`?",
+        "han.yml: unknown key `enable`",
         "needy/lint depends on gone/x",
         "circle/lint depends on",
         "plugin unlisted is enabled, but",
