@@ -102,6 +102,27 @@ fn the_user_hears_if_there_is_nothing_to_validate_with() {
 }
 
 #[test]
+fn with_a_copy_it_is_the_copy_that_is_validated() {
+    let han = Han::new(Place::Sandbox);
+    han.add_shellcheck();
+    han.put("a.sh", FIXED);
+    han.outside(
+        "git init -q && git add . && git -c user.name=a -c user.email=a@example.com commit -qm a",
+    )
+    .succeeds();
+    han.start_box(&["--han", "--copy"]);
+    let send = |event| {
+        with_input(&mut han.hook_command(), json!({ "hook_event_name": event }).to_string())
+            .succeeds()
+    };
+    send("userPromptSubmit");
+    han.exec("echo 'echo $1' >> a.sh").succeeds();
+    send("stop").prints("In a.sh line 3");
+    han.exec("sed -i '$d' a.sh").succeeds();
+    assert_eq!((send("stop").stdout, han.runs()), (String::new(), vec![]));
+}
+
+#[test]
 fn a_validator_may_take_longer_than_a_guard_hook() {
     let han = Han::new(Place::Sandbox);
     han.hook("slow", json!({ "command": "sleep 31; echo found late; false" }));
