@@ -40,11 +40,11 @@ files:
     [[hooks.PreToolUse]]
     hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 30, onFailure = "block" }]
     [[hooks.PostToolUse]]
-    hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 30 }]
+    hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 60 }]
     [[hooks.UserPromptSubmit]]
     hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 30 }]
     [[hooks.Stop]]
-    hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 30 }]
+    hooks = [{ type = "command", command = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook --connector codex", timeout = 120 }]
   /etc/codex/config.toml: |
     check_for_update_on_startup = false
     analytics.enabled = false

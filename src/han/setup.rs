@@ -12,7 +12,8 @@ use crate::connector::{ConnectorError, path_text, this_program, windows};
 use crate::home::{HOME_VARIABLE, Home};
 use crate::text::quoted;
 
-const NAME: &str = "defenseclaw-han";
+/// Of the set of hooks, and of the MCP server.
+pub const NAME: &str = "defenseclaw-han";
 const HANS_BRIDGE: &str = "kiro-plugin-han";
 const SERVER: &str = "/mcpServers/defenseclaw-han";
 

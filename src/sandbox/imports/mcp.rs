@@ -2,10 +2,13 @@
 
 use std::path::Path;
 
+use launchers::hook::HAN_MCP;
+use launchers::layout::{BIN_DIR, GUEST_NAME};
 use serde_json::{Map, Value, json};
 
 use super::consent::Offer;
 use super::server;
+use crate::han;
 use crate::harness::Manifest;
 use crate::harness::manifest::{ImagePath, Mcp};
 use crate::sandbox::Record;
@@ -38,6 +41,13 @@ pub fn add(context: Context, record: &mut Record, manifest: &Manifest, wanted: &
                 "Left out the project's MCP server {name}. To use it, run with --project-mcp."
             ));
         }
+    }
+
+    // The entry that `setup han` made names a program of the host's.
+    definitions.remove(han::setup::NAME);
+    if record.options.han.is_some() {
+        let relay = json!({ "command": format!("{BIN_DIR}/{GUEST_NAME}"), "args": [HAN_MCP] });
+        definitions.insert(han::setup::NAME.into(), relay);
     }
 
     let mut servers = Definitions::new();

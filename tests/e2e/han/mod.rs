@@ -22,7 +22,7 @@ macro_rules! in_both_places {
 mod cache;
 mod discovery;
 mod events;
-mod fixture;
+pub mod fixture;
 mod log;
 mod mcp;
 mod running;

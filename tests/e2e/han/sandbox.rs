@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::fixture::{BROKEN, FIXED, Han, Place, note};
-use crate::support::claude::Model;
 use crate::support::kiro::shell_call;
 use crate::support::{Account, Run, Terminal, World, with_input};
 
@@ -147,21 +146,18 @@ fn kiro_is_told_and_made_to_go_on_until_the_script_is_fixed() {
 }
 
 #[test]
-fn the_real_claude_code_is_told_and_kept_from_stopping() {
+fn kiro_gets_the_sandboxs_server_of_skills_in_the_place_of_the_hosts() {
     let han = Han::new(Place::Sandbox);
-    han.add_shellcheck();
-    let model = Model::start(vec![(
-        "Write",
-        json!({ "file_path": han.project.join("a.sh"), "content": BROKEN }),
-    )]);
-    han.online(&["sandbox", "run", "claudecode", "--han", "-p", "Go"])
-        .args(model.flags())
-        .run()
+    han.install_kiro();
+    han.run(&["setup", "han"]).succeeds();
+    let servers = |flags| {
+        han.run_kiro(
+            &[shell_call("cat $KIRO_AGENT_CONFIG_DIR/defenseclaw.json > agent.json")],
+            flags,
+        )
         .succeeds();
-    for told in
-        ["<han-guidelines>", "<han-post-tool-validation>", "SC2086", "<han-validation-summary>"]
-    {
-        assert!(model.was_told(told), "{told}");
-    }
-    assert_eq!(han.runs().len(), 7, "after the edit, five refused stops, and the last");
+        han.outside("cat agent.json").json()["mcpServers"].take()
+    };
+    assert_eq!(servers(&["--han"])["defenseclaw-han"]["args"], json!(["han-mcp"]));
+    assert!(servers(&[])["defenseclaw-han"].is_null());
 }

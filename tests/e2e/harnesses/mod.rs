@@ -2,6 +2,7 @@
 
 mod bypasses;
 mod codex;
+mod han;
 mod imports;
 mod logins;
 mod setup;
