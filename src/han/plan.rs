@@ -66,6 +66,9 @@ pub fn tasks<'a>(
     (plugin, hook): (&'a Plugin, &'a Hook),
     files: &[String],
 ) -> Vec<Task<'a>> {
+    if files.is_empty() && !hook.if_changed.is_empty() {
+        return Vec::new();
+    }
     let draft = |folder: &str| {
         let overrides = has_marker(round, hook, folder).then(|| round.overrides_in(folder))?;
         let (uses_cache, folder) = (overrides.uses_cache(), folder.into());
