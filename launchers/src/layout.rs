@@ -25,6 +25,8 @@ pub const SYSTEM_PATH: &str =
 pub const PROXY_PORT: u16 = 18972;
 /// The abstract socket on which the gateway answers hooks. It has no file that could be replaced.
 pub const HOOK_SOCKET: &str = "defenseclaw/hook";
+/// Holds the files that are written anew for each start.
+pub const GENERATED_DIR: &str = "/etc/defenseclaw";
 /// This sandbox's [`Settings`](crate::settings::Settings), as JSON.
 pub const SETTINGS_FILE: &str = "/etc/defenseclaw/sandbox.json";
 
@@ -36,6 +38,23 @@ pub const OUTSIDE_GIT_DIR: &str = "/git";
 pub const COPIES_DIR: &str = "/sandbox/work";
 /// The user's steering files and skills, by their paths in the home.
 pub const GUIDANCE_DIR: &str = "/etc/defenseclaw/guidance";
+
+/// The files of `/etc` that are the same in every sandbox whose agent has these ids.
+pub fn system_files(user: u32, group: u32) -> [(&'static str, String); 4] {
+    // The agent comes first, because under a rootless engine it shares its ids with root.
+    let passwd = format!(
+        "{USER}:x:{user}:{group}:{USER}:{HOME}:/bin/sh\n\
+         root:x:0:0:root:/root:/bin/sh\n\
+         nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
+    );
+    [
+        ("/etc/passwd", passwd),
+        ("/etc/group", format!("{USER}:x:{group}:\nroot:x:0:\nnogroup:x:65534:\n")),
+        // Names are resolved by the gateway, so a lookup inside fails at once.
+        ("/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".into()),
+        ("/etc/bash.bashrc", "[ -n \"$PS1\" ] && PS1='\\u@\\h:\\w\\$ '\n".into()),
+    ]
+}
 
 /// The best shell that the image has.
 pub fn shell() -> &'static str {

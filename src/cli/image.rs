@@ -1,5 +1,6 @@
 //! `defenseclaw sandbox image …`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -7,7 +8,7 @@ use indicatif::HumanBytes;
 
 use super::output::{self, Format};
 use crate::harness::Manifest;
-use crate::image::{self, Base, Prune, Removed, Store, Summary};
+use crate::image::{self, Base, Image, Prune, Reference, Removed, Store, Summary};
 use crate::sandbox::lifecycle::{Context, images_in_use};
 
 #[derive(clap::Subcommand)]
@@ -41,6 +42,27 @@ pub enum Command {
         harness: String,
         /// The built-in version removes the pin
         version: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Write an image as an OCI archive, which `docker load` takes too
+    #[command(after_help = "Example:\n  defenseclaw sandbox image export kiro -o kiro.tar")]
+    Export {
+        /// A harness, for its latest image, or the start of a digest
+        image: String,
+        /// Without it, the archive goes to standard output
+        #[arg(short, long, value_name = "FILE")]
+        output: Option<PathBuf>,
+    },
+    /// Send an image to a registry with Docker's credentials, and print its name there
+    #[command(
+        after_help = "Example:\n  defenseclaw sandbox image push kiro registry.example/team/kiro:1"
+    )]
+    Push {
+        /// A harness, for its latest image, or the start of a digest
+        image: String,
+        #[arg(value_parser = |text: &str| Reference::try_from(text.to_owned()))]
+        reference: Reference,
         #[command(flatten)]
         format: Format,
     },
@@ -89,6 +111,24 @@ pub fn run(context: Context, command: Command) -> miette::Result<ExitCode> {
                 output::line(format_args!("the next {harness} image will have version {version}"))
             }
         }
+        Command::Export { image, output: Some(file) } => {
+            Ok(store.export_to_file(&to_send(&store, &image)?, &file)?)
+        }
+        Command::Export { image, output: None } => {
+            miette::ensure!(!io::stdout().is_terminal(), "name the archive with --output FILE");
+            Ok(store.export(&to_send(&store, &image)?, io::stdout().lock())?)
+        }
+        Command::Push { image, reference, format } => {
+            let pushed = store.push(&to_send(&store, &image)?, &reference, note)?;
+            if format.json {
+                let digest = pushed.digest;
+                output::json(
+                    &serde_json::json!({"reference": pushed.to_string(), "digest": digest}),
+                )
+            } else {
+                output::line(pushed)
+            }
+        }
         Command::Prune { all, format } => {
             let scope = if all { Prune::AllUnused } else { Prune::Superseded };
             removed(&store.prune(scope, &images_in_use(home)?, note)?, format)
@@ -98,6 +138,17 @@ pub fn run(context: Context, command: Command) -> miette::Result<ExitCode> {
         }
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn to_send(store: &Store, name: &str) -> miette::Result<Image> {
+    let image = store.named(name)?;
+    if image.base == Base::Host {
+        output::note(
+            "warning: this image is on the `host` base, so it holds no system of its own. \
+             For one that runs elsewhere, build with --base pinned",
+        );
+    }
+    Ok(image)
 }
 
 fn list(images: &[Summary], format: Format) -> miette::Result<()> {

@@ -78,6 +78,9 @@ pub enum ImageError {
     #[error("more than one digest starts with `{0}`")]
     #[diagnostic(help("give more of the digest"))]
     AmbiguousImage(String),
+    #[error("{0} names a digest, and an image is pushed to a tag")]
+    #[diagnostic(help("give a name such as registry.example/team/kiro:1"))]
+    PushToDigest(String),
     #[error("the {harness} image {} is in use", digest.short())]
     #[diagnostic(help("delete its sandboxes first; `defenseclaw sandbox list` shows them"))]
     InUse { harness: String, digest: Digest },

@@ -88,6 +88,16 @@ impl LayerWriter {
         Ok(self.tar.append_data(&mut header(EntryType::Directory, 0o755, 0), path, io::empty())?)
     }
 
+    /// A folder that an engine unpacks with this mode and owner. Ours stays the user's.
+    pub fn add_writable_folder(&mut self, path: &Path, mode: u32, owner: u32) -> Result<()> {
+        let path = self.claim(path, EntryType::Directory)?;
+        self.tree.folder(path)?;
+        let mut header = header(EntryType::Directory, mode, 0);
+        header.set_uid(owner.into());
+        header.set_gid(owner.into());
+        Ok(self.tar.append_data(&mut header, path, io::empty())?)
+    }
+
     /// Puts the blob in the store. All of the layer is on the disk when this returns.
     pub fn finish(self, store: &Store) -> Result<Part> {
         let Blob { file, hasher } = self.tar.into_inner()?;
@@ -122,7 +132,7 @@ fn relative(path: &Path) -> &Path {
     path.strip_prefix("/").unwrap_or(path)
 }
 
-fn header(kind: EntryType, mode: u32, size: u64) -> Header {
+pub fn header(kind: EntryType, mode: u32, size: u64) -> Header {
     let mut header = Header::new_gnu();
     header.set_entry_type(kind);
     header.set_mode(mode);

@@ -7,9 +7,11 @@
 mod base;
 mod build;
 mod error;
+mod export;
 mod fetch;
 mod layer;
 mod oci;
+mod push;
 mod recipe;
 mod source;
 mod store;
@@ -40,6 +42,8 @@ pub struct Request<'a> {
 pub struct Image {
     /// Of the OCI manifest, as `sha256:HEX`.
     pub digest: String,
+    /// The harness and the start of the digest.
+    pub tag: String,
     /// The base in use, which is `pinned` where `host` could not run the harness.
     pub base: Base,
     /// Unpacked folders without whiteouts, topmost first. The `host` base has none.

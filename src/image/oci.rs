@@ -17,8 +17,13 @@ pub const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.lis
 pub const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
 
 pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
+pub const FULL_NAME: &str = "io.containerd.image.name";
 pub const TITLE: &str = "org.opencontainers.image.title";
 pub const VERSION: &str = "org.opencontainers.image.version";
+/// With the name of an input, an annotation that lists its digests.
+pub const INPUT: &str = "defenseclaw.input.";
+
+pub const LAYOUT_MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
 
 /// The size of a manifest that registries must accept.
 pub const MAX_DOCUMENT_BYTES: u64 = 4 << 20;
@@ -103,9 +108,11 @@ pub struct Config {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "PascalCase")]
 pub struct Execution {
-    #[serde(rename = "Env")]
     pub env: Option<Vec<String>>,
+    pub user: Option<String>,
+    pub working_dir: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

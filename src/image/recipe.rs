@@ -48,7 +48,8 @@ impl<'a> Recipe<'a> {
         let top = key(&(guest, &manifest.name, &manifest.launch, &manifest.files))?;
 
         let mut recipe = Self { key: Key::new(), manifest, base, foreign, sources, top };
-        let described = (&manifest.title, &manifest.version, &manifest.check);
+        let names: Vec<_> = manifest.sources.keys().collect();
+        let described = (&manifest.title, &manifest.version, &manifest.check, names);
         recipe.key = key(&(recipe.parts(), &recipe.base, described))?;
         Ok(recipe)
     }

@@ -96,12 +96,7 @@ impl<'a> Http<'a> {
         let address = shown(&get.url);
         let mut url = get.url.clone();
         for _ in 0..=MAX_REDIRECTS {
-            let failed = |error: reqwest::Error| match error.is_timeout() {
-                true => FetchError::Stalled { address: shown(&url), seconds: timeout_seconds },
-                false => {
-                    FetchError::Unreachable { address: shown(&url), source: root_cause(&error) }
-                }
-            };
+            let failed = |error| failure(&url, timeout_seconds, &error);
             let mut request = self.client(&url, timeout_seconds).map_err(failed)?.get(url.clone());
             let headers = [
                 (
@@ -144,7 +139,7 @@ impl<'a> Http<'a> {
         Err(FetchError::BadAnswer { address, problem: "redirects without end".into() })
     }
 
-    fn client(&self, url: &Url, timeout_seconds: u64) -> reqwest::Result<&Client> {
+    pub fn client(&self, url: &Url, timeout_seconds: u64) -> reqwest::Result<&Client> {
         let is_direct = is_loopback(url) && url.scheme() == "http";
         let slot = if is_direct { &self.direct } else { &self.proxied };
         if let Some(client) = slot.get() {
@@ -204,13 +199,20 @@ pub fn basic(login: impl AsRef<[u8]>) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(login))
 }
 
+pub fn failure(url: &Url, seconds: u64, error: &reqwest::Error) -> FetchError {
+    match error.is_timeout() {
+        true => FetchError::Stalled { address: shown(url), seconds },
+        false => FetchError::Unreachable { address: shown(url), source: root_cause(error) },
+    }
+}
+
 /// The errors around it only repeat the address, with its query.
 fn root_cause(error: &dyn std::error::Error) -> Box<dyn std::error::Error + Send + Sync> {
     let causes = std::iter::successors(Some(error), |error| error.source());
     causes.last().unwrap_or(error).to_string().into()
 }
 
-fn timeout_seconds() -> std::result::Result<u64, FetchError> {
+pub fn timeout_seconds() -> std::result::Result<u64, FetchError> {
     let Ok(text) = std::env::var(TIMEOUT_VARIABLE) else { return Ok(DEFAULT_TIMEOUT_SECONDS) };
     let seconds = text.parse::<std::num::NonZeroU16>().map_err(|_| FetchError::BadTimeout)?;
     Ok(seconds.get().into())

@@ -1,5 +1,7 @@
 //! Pulls from a registry that follows the OCI distribution specification.
 
+mod upload;
+
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
@@ -23,6 +25,8 @@ pub struct Registry<'a> {
     reference: &'a Reference,
     /// Ends in `/v2/REPOSITORY/`.
     api: Url,
+    /// What a token is asked to allow.
+    actions: &'static str,
     authorization: RefCell<Option<String>>,
 }
 
@@ -45,7 +49,7 @@ impl<'a> Registry<'a> {
             }
         };
         let api = if is_loopback(&plain) && speaks_plain() { plain } else { secure };
-        Ok(Self { downloader, reference, api, authorization: RefCell::new(None) })
+        Ok(Self { downloader, reference, api, actions: "pull", authorization: RefCell::new(None) })
     }
 
     /// The index or manifest that the reference names.
@@ -111,9 +115,10 @@ impl<'a> Registry<'a> {
         // A distant registry has no business sending us to a service on this machine.
         let realm = realm.filter(|realm| is_loopback(&self.api) || !is_loopback(realm));
         let mut url = realm.ok_or_else(|| bad(&self.api, "names no usable token service"))?;
-        url.query_pairs_mut()
-            .extend_pairs(parameters.get_key_value("service"))
-            .append_pair("scope", &format!("repository:{}:pull", self.reference.repository));
+        url.query_pairs_mut().extend_pairs(parameters.get_key_value("service")).append_pair(
+            "scope",
+            &format!("repository:{}:{}", self.reference.repository, self.actions),
+        );
 
         let get = Get { authorization: login, ..Get::new(url) };
         let answer = self.downloader.http.document(&get, oci::MAX_DOCUMENT_BYTES)?;

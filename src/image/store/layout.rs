@@ -8,8 +8,6 @@ use crate::digest::Digest;
 use crate::image::error::Result;
 use crate::image::oci::{self, Descriptor};
 
-const MARKER: &[u8] = br#"{"imageLayoutVersion":"1.0.0"}"#;
-
 impl Store {
     pub(in crate::image) fn add_document(
         &self,
@@ -37,7 +35,7 @@ impl Store {
         };
         let layout = self.root.join(LAYOUT);
         if !layout.join("oci-layout").exists() {
-            self.write(&layout.join("oci-layout"), MARKER)?;
+            self.write(&layout.join("oci-layout"), oci::LAYOUT_MARKER)?;
         }
         self.write(&layout.join("index.json"), serde_json::to_vec(&index)?.as_slice())
     }

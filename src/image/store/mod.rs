@@ -5,6 +5,7 @@
 //! parts/KEY/        a part: `root/` is its unpacked folder, `part.json` lists its blobs
 //! records/KEY.json  an image; writing this last is what makes it usable
 //! downloads/        pinned downloads, named by digest, and unfinished ones
+//! derived/DIGEST/   what drivers made of an image, and where it was pushed
 //! work/             locks, and whatever a build is still writing
 //! ```
 
@@ -40,6 +41,7 @@ const BLOBS: &str = "oci/blobs/sha256";
 const PARTS: &str = "parts";
 const RECORDS: &str = "records";
 const DOWNLOADS: &str = "downloads";
+const DERIVED: &str = "derived";
 const WORK: &str = "work";
 
 pub struct Store {
@@ -94,6 +96,13 @@ impl Store {
         self.root.join(DOWNLOADS).join(digest.hex())
     }
 
+    /// For a file that is removed with the image.
+    pub fn derived_path(&self, image: &Image, name: &str) -> Result<PathBuf> {
+        let folder = self.root.join(DERIVED).join(image.digest.trim_start_matches("sha256:"));
+        create_private_dir(&folder)?;
+        Ok(folder.join(name))
+    }
+
     /// For a fact that is slow to find out and harmless to lose.
     pub(super) fn memo_path(&self, name: &str) -> PathBuf {
         self.root.join(name)
@@ -115,6 +124,7 @@ impl Store {
         let env = record.env.iter().filter_map(|variable| variable.split_once('='));
         Image {
             digest: record.manifest.digest.to_string(),
+            tag: record.tag(),
             base: record.base.clone(),
             layers,
             env: env.map(|(name, value)| (name.into(), value.into())).collect(),
@@ -124,7 +134,7 @@ impl Store {
     }
 
     fn create_folders(&self) -> Result<()> {
-        for folder in [BLOBS, PARTS, RECORDS, DOWNLOADS, WORK] {
+        for folder in [BLOBS, PARTS, RECORDS, DOWNLOADS, DERIVED, WORK] {
             create_private_dir(&self.root.join(folder))?;
         }
         Ok(())

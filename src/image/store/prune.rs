@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::lock::is_held;
 use super::record::Stored;
-use super::{BLOBS, DOWNLOADS, PARTS, Part, RECORDS, Store, Summary, WORK, disk};
+use super::{BLOBS, DERIVED, DOWNLOADS, PARTS, Part, RECORDS, Store, Summary, WORK, disk};
 use crate::image::error::{ImageError, Result};
 
 /// So that a slip of the finger does not name an image.
@@ -89,7 +89,7 @@ impl Store {
         let kept = self.records()?;
         let needed: BTreeSet<PathBuf> = kept.iter().flat_map(|stored| self.needs(stored)).collect();
         let mut freed_bytes = 0;
-        for folder in [WORK, RECORDS, BLOBS, PARTS].iter().chain(also) {
+        for folder in [WORK, RECORDS, BLOBS, PARTS, DERIVED].iter().chain(also) {
             for entry in fs_err::read_dir(self.root.join(folder))? {
                 let path = entry?.path();
                 if !needed.contains(&path) {
@@ -111,7 +111,8 @@ impl Store {
         let blobs = blobs.map(|digest| self.blob_path(*digest));
         let downloads = record.downloads.iter().map(|digest| self.download_path(*digest));
         let parts = record.parts.iter().map(|key| self.part_path(key));
-        blobs.chain(downloads).chain(parts).chain([path.clone()]).collect()
+        let derived = self.root.join(DERIVED).join(record.manifest.digest.hex());
+        blobs.chain(downloads).chain(parts).chain([path.clone(), derived]).collect()
     }
 }
 
@@ -125,7 +126,7 @@ fn seize(stored: &Stored, in_use: &BTreeSet<String>) -> Result<Option<File>> {
 }
 
 /// The digests, in hexadecimal, that `name` stands for.
-fn select(records: &[Stored], name: &str) -> Result<BTreeSet<String>> {
+pub(super) fn select(records: &[Stored], name: &str) -> Result<BTreeSet<String>> {
     let digest = |stored: &Stored| stored.record.manifest.digest.hex();
     let of_harness = records.iter().filter(|stored| stored.record.harness == name);
     let of_harness: BTreeSet<String> = of_harness.map(digest).collect();

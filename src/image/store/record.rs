@@ -79,6 +79,18 @@ impl Store {
         found.ok_or_else(|| ImageError::NoSuchImage(image.digest.clone()))
     }
 
+    /// The image with this start of a digest, or the harness's latest that can run elsewhere.
+    pub fn named(&self, name: &str) -> Result<Image> {
+        let records = self.records()?;
+        let digests = super::prune::select(&records, name)?;
+        let matching =
+            records.iter().filter(|it| digests.contains(&it.record.manifest.digest.hex()));
+        let chosen = matching.min_by_key(|stored| stored.record.base == Base::Host);
+        let key = chosen.and_then(|stored| stored.path.file_stem()?.to_str());
+        let image = key.map(|key| self.find(key)).transpose()?.flatten();
+        image.ok_or_else(|| ImageError::NoSuchImage(name.into()))
+    }
+
     /// Several requests can lead to one image, which is given once.
     pub(super) fn summaries(&self, records: &[Stored]) -> Vec<Summary> {
         let summaries = distinct(records).map(|record| Summary {

@@ -66,7 +66,10 @@ fn skopeo_and_umoci_accept_the_image_and_see_the_same_files() {
     assert_eq!(seen["Env"][1], "GREETING=a=b");
     let unpack = ["unpack", "--rootless", "--image", &reference["oci:".len()..], "bundle"];
     world.program("umoci").args(unpack).run().succeeds();
-    let ours = image.layers().iter().rev().flat_map(|layer| tree(layer)).collect();
+    let mut ours: std::collections::BTreeMap<_, _> =
+        image.layers().iter().rev().flat_map(|layer| tree(layer)).collect();
+    // The one folder that an engine must let the guest write.
+    ours.insert("etc/defenseclaw".into(), "folder 1777".into());
     assert_eq!(tree(&world.project.join("bundle/rootfs")), ours);
 }
 

@@ -10,5 +10,6 @@ mod kiro;
 mod manifests;
 mod npm;
 mod oci;
-mod registries;
+pub mod registries;
 mod removal;
+mod travel;

@@ -11,16 +11,16 @@ use crate::support::archive::sha256;
 use crate::support::{Fault, Run, Server, World};
 
 /// The user `me` with the password `secret`, for `htpasswd` and for a header.
-const BCRYPT: &str = "me:$2b$04$jE2x9OZUXioWIyMlu4dTkeV7P4Ka0hcbA7cl1BxXFERVN7FH2u/12";
-const LOGIN: &str = "bWU6c2VjcmV0";
+pub const BCRYPT: &str = "me:$2b$04$jE2x9OZUXioWIyMlu4dTkeV7P4Ka0hcbA7cl1BxXFERVN7FH2u/12";
+pub const LOGIN: &str = "bWU6c2VjcmV0";
 
-struct DockerRegistry {
+pub struct DockerRegistry {
     process: Child,
-    address: String,
+    pub address: String,
 }
 
 impl DockerRegistry {
-    fn start(world: &World, auth: Option<serde_json::Value>) -> Self {
+    pub fn start(world: &World, auth: Option<serde_json::Value>) -> Self {
         let storage = json!({"filesystem": {"rootdirectory": world.home.join("registry")}});
         let mut config =
             json!({"version": "0.1", "storage": storage, "http": {"addr": "127.0.0.1:0"}});
@@ -57,7 +57,7 @@ impl Drop for DockerRegistry {
     }
 }
 
-fn docker_config(world: &World, config: serde_json::Value) {
+pub fn docker_config(world: &World, config: serde_json::Value) {
     world.write(&world.home.join(".docker/config.json"), config.to_string());
 }
 
