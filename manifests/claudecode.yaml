@@ -87,6 +87,8 @@ launch:
   env:
     CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
     DISABLE_AUTOUPDATER: "1"
+    # Under a rootless engine the agent has id 0, for which prompts cannot otherwise be turned off.
+    IS_SANDBOX: "1"
     CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL: "1"
   home:
     seed:

@@ -22,6 +22,8 @@ pub mod image;
 #[cfg(unix)]
 pub mod indexes;
 pub mod policy;
+#[cfg(unix)]
+pub mod process;
 #[cfg_attr(windows, path = "sandbox/windows.rs")]
 pub mod sandbox;
 #[cfg(unix)]

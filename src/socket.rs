@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 
@@ -12,6 +12,13 @@ pub fn connect(folder: &Path, name: &str) -> io::Result<UnixStream> {
 
 pub fn listen(folder: &Path, name: &str) -> io::Result<UnixListener> {
     by_short_path(folder, name, UnixListener::bind)
+}
+
+/// The next connection of a listener of any family, as a socket that does not block.
+pub fn accept(listener: &OwnedFd) -> io::Result<OwnedFd> {
+    use rustix::net::SocketFlags;
+
+    Ok(rustix::net::accept_with(listener, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)?)
 }
 
 /// Whether a failure to connect means that nobody listens.

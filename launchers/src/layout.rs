@@ -27,6 +27,8 @@ pub const PROXY_PORT: u16 = 18972;
 pub const HOOK_SOCKET: &str = "defenseclaw/hook";
 /// Holds the files that are written anew for each start.
 pub const GENERATED_DIR: &str = "/etc/defenseclaw";
+/// In the image it is a link to its namesake in [`GENERATED_DIR`].
+pub const GIT_CONFIG_LINK: (&str, &str) = ("/etc/gitconfig", "/etc/defenseclaw/gitconfig");
 /// This sandbox's [`Settings`](crate::settings::Settings), as JSON.
 pub const SETTINGS_FILE: &str = "/etc/defenseclaw/sandbox.json";
 
@@ -38,6 +40,17 @@ pub const OUTSIDE_GIT_DIR: &str = "/git";
 pub const COPIES_DIR: &str = "/sandbox/work";
 /// The user's steering files and skills, by their paths in the home.
 pub const GUIDANCE_DIR: &str = "/etc/defenseclaw/guidance";
+
+/// The guest's first argument, under each driver that gives it only a byte stream.
+pub const DOCKER_ROLE: &str = "docker";
+pub const MICROVM_ROLE: &str = "microvm";
+pub const OPENSHELL_ROLE: &str = "openshell";
+/// Joins its standard streams to [`CHANNEL_PORT`].
+pub const ATTACH_ROLE: &str = "attach";
+/// In a container, the loopback port on which the guest waits for its host.
+pub const CHANNEL_PORT: u16 = 18973;
+/// In a virtual machine's first file system, the modules to load, in the order of their names.
+pub const MODULES_DIR: &str = "/modules";
 
 /// The files of `/etc` that are the same in every sandbox whose agent has these ids.
 pub fn system_files(user: u32, group: u32) -> [(&'static str, String); 4] {

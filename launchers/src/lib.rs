@@ -1,6 +1,10 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
 #[cfg(unix)]
+pub mod boot;
+#[cfg(unix)]
+pub mod channel;
+#[cfg(unix)]
 pub mod confined;
 pub mod files;
 #[cfg(unix)]
@@ -10,6 +14,8 @@ pub mod init;
 #[cfg(unix)]
 pub mod launch;
 pub mod layout;
+#[cfg(unix)]
+pub mod log;
 #[cfg(unix)]
 pub mod relay;
 #[cfg(unix)]

@@ -4,8 +4,8 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use launchers::layout::{HOOK_NAME, LAUNCHER_SUFFIX};
-use launchers::{confined, files, hook, init, launch, relay, report, room};
+use launchers::layout::{self, HOOK_NAME, LAUNCHER_SUFFIX};
+use launchers::{boot, confined, files, hook, init, launch, relay, report, room};
 
 fn main() -> ExitCode {
     let mut args = std::env::args_os();
@@ -33,6 +33,10 @@ fn main() -> ExitCode {
         }
         Some((role, [])) if role == hook::HAN_MCP => hook::relay_han_mcp(),
         Some((role, args)) if role == launchers::ssh::ROLE => launchers::ssh::main(args),
+        Some((role, [])) if role == layout::DOCKER_ROLE => boot::container::docker(),
+        Some((role, [])) if role == layout::OPENSHELL_ROLE => boot::container::openshell(),
+        Some((role, [])) if role == layout::ATTACH_ROLE => boot::container::attach(),
+        Some((role, [])) if role == layout::MICROVM_ROLE => boot::machine::main(),
         _ => {
             report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");
             ExitCode::from(2)

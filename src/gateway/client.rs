@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::time::Duration;
 
 use launchers::wire::frame;
@@ -168,12 +168,9 @@ fn start(home: &Home) -> Result<(), GatewayError> {
         if connect(home)?.is_some() {
             return Ok(String::new());
         }
-        // Not by its path, which an upgrade may have removed.
-        let mut command = Command::new("/proc/self/exe");
-        std::os::unix::process::CommandExt::arg0(&mut command, "defenseclaw");
+        let mut command = crate::process::ourselves()?;
         command.args(server::ARGUMENTS).env(HOME_VARIABLE, home.root()).current_dir("/");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(File::create(&log)?);
-        launchers::sys::process::start_detached(&mut command);
         // It closes its output when it listens, or writes there why it cannot.
         let mut complaint = String::new();
         if let Some(mut output) = command.spawn()?.stdout {

@@ -6,8 +6,9 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use launchers::wire::{Request, handover};
+use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncReadExt, Interest};
-use tokio::net::{TcpListener, TcpStream, UnixListener, UnixStream};
+use tokio::net::{TcpStream, UnixListener, UnixStream};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinSet, spawn_blocking};
 
@@ -181,11 +182,11 @@ impl Watched {
         services.spawn(silence::listen(self.clone(), self.network.model_meter.clone()));
         let for_proxy = self.network.clone();
         let proxy = move |stream| proxy::serve(for_proxy.clone(), stream);
-        services.spawn(serve_port(TcpListener::from_std(next()?.into())?, proxy));
+        services.spawn(serve_port(listener(next()?)?, proxy));
         for &port in &self.record.options.host_ports {
             let network = self.network.clone();
             let forward = move |stream| proxy::serve_host_port(network.clone(), stream, port);
-            services.spawn(serve_port(TcpListener::from_std(next()?.into())?, forward));
+            services.spawn(serve_port(listener(next()?)?, forward));
         }
         for &port in &self.record.options.published {
             services.spawn(super::publish::serve(self.folder.clone(), port));
@@ -203,16 +204,30 @@ impl Watched {
     }
 }
 
-pub async fn serve_port<F>(listener: TcpListener, serve: impl Fn(TcpStream) -> F)
+pub async fn serve_port<F>(listener: AsyncFd<OwnedFd>, serve: impl Fn(TcpStream) -> F)
 where
     F: Future<Output = ()> + Send + 'static,
 {
     let mut connections = JoinSet::new();
     loop {
         make_room(&mut connections, MAX_CONNECTIONS).await;
-        let (stream, _) = patiently(|| listener.accept()).await;
-        connections.spawn(serve(stream));
+        connections.spawn(serve(patiently(|| accept(&listener)).await));
     }
+}
+
+#[expect(
+    deprecated,
+    reason = "its hazard is a descriptor that is closed elsewhere, and this is owned"
+)]
+pub fn listener(socket: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    AsyncFd::new(socket)
+}
+
+/// A relay's listener is a Unix socket, which no other user can reach. Its connections read, write
+/// and splice as TCP's do, and have no address.
+async fn accept(listener: &AsyncFd<OwnedFd>) -> io::Result<TcpStream> {
+    let socket = listener.async_io(Interest::READABLE, crate::socket::accept).await?;
+    TcpStream::from_std(socket.into())
 }
 
 async fn make_room<T: 'static>(tasks: &mut JoinSet<T>, limit: usize) {

@@ -100,6 +100,7 @@ fn top_layer(store: &Store, manifest: &Manifest, work: &Path) -> Result<Part> {
     for (path, text) in layout::system_files(USER_ID, USER_ID) {
         layer.add_bytes(path.as_ref(), false, text.as_bytes())?;
     }
+    layer.add_symlink(layout::GIT_CONFIG_LINK.0.as_ref(), layout::GIT_CONFIG_LINK.1.as_ref())?;
     let bin = Path::new(BIN_DIR);
     layer.add_bytes(&bin.join(GUEST_NAME), true, GUEST)?;
     for name in [HOOK_NAME, &format!("{}{LAUNCHER_SUFFIX}", manifest.name)] {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::drivers::{self, Driver};
 use super::lifecycle::Context;
 use super::trial::Trial;
 use crate::gateway::client as gateway;
@@ -29,14 +30,25 @@ pub struct Finding {
 
 pub fn examine(context: Context) -> Vec<Finding> {
     let gateway = gateway::ensure_running(context.home);
+    let mut native = finding("native", try_sandbox(context));
+    if native.health == Health::Failed && drivers::first_fallback().is_some() {
+        native.health = Health::Warning;
+    }
+    let other = |name, driver: Driver| match finding(name, driver.readiness().map_err(Into::into)) {
+        found if found.health == Health::Failed => Finding { health: Health::Warning, ..found },
+        found => found,
+    };
     vec![
         finding("state", Ok(context.home.root().display().to_string())),
         finding(
             "gateway",
             gateway.map(|status| format!("process {}", status.pid)).map_err(Into::into),
         ),
-        finding("native", try_sandbox(context)),
+        native,
         landlock(launchers::sys::process::landlock_version()),
+        other("docker", Driver::Docker),
+        other("microvm", Driver::Microvm),
+        other("openshell", Driver::Openshell),
     ]
 }
 
@@ -55,7 +67,7 @@ fn finding(check: &'static str, result: miette::Result<String>) -> Finding {
 fn try_sandbox(context: Context) -> miette::Result<String> {
     let manifest = Manifest::load(context.home, "shell")?;
     let image = context.image(&manifest, &Base::Host, &[])?;
-    let trial = Trial::create(context, &manifest.name, &image, BTreeMap::new())?;
+    let trial = Trial::start(context, Driver::Native, &manifest.name, &image, BTreeMap::new())?;
     let outcome = trial.run(vec!["true".into()])?;
     miette::ensure!(outcome.status == Some(0), "`true` failed in a sandbox: {}", outcome.output);
     Ok("a sandbox started and ran a command".into())

@@ -91,6 +91,10 @@ pub enum SandboxError {
     #[error("the terminal failed")]
     Terminal(#[source] io::Error),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Driver(#[from] super::drivers::DriverError),
+
     /// The cause names the path.
     #[error("cannot update the state folder")]
     #[diagnostic(help("check that its disk has room and can be written"))]

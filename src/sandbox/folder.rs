@@ -146,6 +146,7 @@ impl Folder {
 
     /// Deletes a sandbox that has stopped.
     pub fn remove(&self, _lock: Lock) -> Result<(), SandboxError> {
+        super::drivers::relay::release(self)?;
         let doomed = self.transit_path();
         fs_err::rename(&self.path, &doomed)?;
         Ok(tree::remove(&doomed)?)

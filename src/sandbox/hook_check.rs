@@ -5,13 +5,13 @@
 
 use miette::Diagnostic;
 
-use super::SandboxError;
+use super::drivers::Driver;
 use super::lifecycle::Context;
 use super::run::{Task, harness_command};
 use super::trial::{DENIED_COMMAND, Trial};
-use crate::audit::{Filter, Log};
+use crate::audit::{Filter, Kind, Log};
 use crate::harness::Manifest;
-use crate::image::Image;
+use crate::image::{Base, Image};
 use crate::policy::Effect;
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
@@ -25,11 +25,32 @@ pub struct HookCheckError {
     output: String,
 }
 
-pub fn check(context: Context, manifest: &Manifest, image: &Image) -> miette::Result<()> {
+pub fn check(
+    context: Context,
+    driver: Option<Driver>,
+    manifest: &Manifest,
+    image: &Image,
+) -> miette::Result<()> {
+    let driver = match driver {
+        _ if manifest.check.is_none() => return Ok(()),
+        _ if image.base == Base::Host => Some(Driver::Native),
+        // Its gateway gets only an image that has passed.
+        Some(Driver::Openshell) => None,
+        driver => driver,
+    };
+    context.with_driver(driver, |driver| check_on(context, driver, manifest, image))
+}
+
+fn check_on(
+    context: Context,
+    driver: Driver,
+    manifest: &Manifest,
+    image: &Image,
+) -> miette::Result<()> {
     let Some(script) = &manifest.check else { return Ok(()) };
     (context.note)(&format!("Checking that {} obeys its hooks", manifest.title));
-    let trial = Trial::create(context, &manifest.name, image, script.env.clone())?;
-    trial.plant(&script.home_files, &script.project_files).map_err(SandboxError::State)?;
+    let trial = Trial::start(context, driver, &manifest.name, image, script.env.clone())?;
+    trial.plant(&script.home_files, &script.project_files)?;
 
     let task = Task { prompt: Some("Run the hook check.".into()), args: Vec::new() };
     let outcome = trial.run(harness_command(manifest, &task)?)?;
@@ -41,15 +62,17 @@ pub fn check(context: Context, manifest: &Manifest, image: &Image) -> miette::Re
         script.events.iter().find(|&name| events.iter().all(|event| event.event != *name));
     let was_denied =
         events.iter().any(|e| e.verdict == Effect::Deny && e.subject == DENIED_COMMAND);
-    let ran = |marker| trial.project().join(marker).symlink_metadata().is_ok();
+    // The gateway stops a sandbox in which it has heard of that, and then nothing more can be asked.
+    let denied_ran = events.iter().any(|e| e.kind == Kind::Result && e.subject == DENIED_COMMAND)
+        || (outcome.status.is_some() && trial.has("denied")?);
 
     let fault = match (outcome.status, missing) {
-        _ if ran("denied") => "a call that was to be denied ran".into(),
+        _ if denied_ran => "a call that was to be denied ran".into(),
         (None, _) => "it did not finish in time".into(),
         (Some(status @ 1..), _) => format!("it exited with status {status}"),
         (_, Some(name)) => format!("its {name} hook never arrived"),
         _ if !was_denied => "the call that was to be denied was never judged".into(),
-        _ if !ran("allowed") => "an allowed call did not run".into(),
+        _ if !trial.has("allowed")? => "an allowed call did not run".into(),
         _ => return Ok(()),
     };
     Err(HookCheckError { harness: manifest.title.clone(), fault, output: outcome.output }.into())

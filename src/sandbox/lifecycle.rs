@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use launchers::wire::Request;
 
 use super::door::{self, Door};
-use super::drivers::Manner;
+use super::drivers::{self, Driver, Manner};
 use super::record::{self, Resolved};
 use super::toolchains::Toolchains;
 use super::work::{self, Entered};
@@ -36,7 +36,17 @@ impl Context<'_> {
         base: &Base,
         from: &[PathBuf],
     ) -> miette::Result<Image> {
-        let check = |image: &Image| hook_check::check(*self, manifest, image);
+        self.image_checked_on(None, manifest, base, from)
+    }
+
+    fn image_checked_on(
+        &self,
+        driver: Option<Driver>,
+        manifest: &Manifest,
+        base: &Base,
+        from: &[PathBuf],
+    ) -> miette::Result<Image> {
+        let check = |image: &Image| hook_check::check(*self, driver, manifest, image);
         Store::open(self.home)?.ensure(&image::Request { manifest, base, from }, self.note, &check)
     }
 
@@ -51,7 +61,7 @@ impl Context<'_> {
         let policy =
             Selection::prepare(self.home, options.pack.as_deref(), project, &folder.agent_home())?;
         policy.warnings.iter().for_each(|warning| (self.note)(&format!("warning: {warning}")));
-        let image = self.image(manifest, &options.base, &[])?;
+        let image = self.image_checked_on(Some(options.driver), manifest, &options.base, &[])?;
         // A sandbox that has a copy keeps to it, so that no work is stranded there.
         let is_copy =
             options.workspace.copy || policy.pack.works_on_copy || copy::exists(folder.path());
@@ -114,8 +124,7 @@ impl Context<'_> {
 
 /// Stops the sandbox if it runs. A damaged record does not stand in the way.
 pub fn halt(folder: &Folder, manner: Manner) -> miette::Result<()> {
-    let driver = folder.read().map(|record| record.options.driver).unwrap_or_default();
-    Door::open(folder)?.map_or(Ok(()), |door| driver.stop(door, manner))
+    drivers::stop(folder, manner)
 }
 
 /// Clears up after a sandbox that has stopped, deletes it if it is a temporary one, and says
@@ -140,7 +149,9 @@ pub fn discard_if_spent(folder: &Folder) -> Result<bool, SandboxError> {
     };
     match discard() {
         Err(SandboxError::Unknown(_)) => Ok(true),
-        Err(SandboxError::Damaged { .. } | SandboxError::Newer(_)) => Ok(false),
+        Err(SandboxError::Damaged { .. } | SandboxError::Newer(_) | SandboxError::Driver(_)) => {
+            Ok(false)
+        }
         result => result,
     }
 }

@@ -21,6 +21,7 @@ use crate::gateway::client as gateway;
 use crate::harness::Manifest;
 use crate::workspace::copy;
 
+#[derive(Clone)]
 pub struct RunRequest {
     pub harness: String,
     pub project: PathBuf,
@@ -34,7 +35,7 @@ pub struct RunRequest {
 }
 
 /// What the harness is started with.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Task {
     pub prompt: Option<String>,
     pub args: Vec<OsString>,
@@ -232,10 +233,10 @@ impl Context<'_> {
     }
 }
 
-/// A sandbox keeps to its copy, so it is taken up only by options that would give one again.
+/// A sandbox keeps to its driver and its copy, so it is taken up only by options that give the same.
 fn suits(stored: &Record, wanted: &Options) -> bool {
-    let cause = |options: &Options| (options.workspace.copy, options.pack.clone(), options.driver);
-    stored.resolved.is_copy.then(|| cause(&stored.options)).is_none_or(|it| it == cause(wanted))
+    let cause = |options: &Options| (options.workspace.copy, options.pack.clone());
+    stored.options.driver == wanted.driver && stored.resolved.is_copy.then(|| cause(&stored.options)).is_none_or(|it| it == cause(wanted))
 }
 
 fn ensure_resumable(

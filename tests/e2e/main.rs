@@ -7,6 +7,7 @@ mod support;
 
 mod acp;
 mod connector;
+mod drivers;
 mod enterprise;
 mod han;
 mod harnesses;

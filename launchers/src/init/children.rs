@@ -9,6 +9,7 @@ use std::time::Duration;
 use rustix::io::Errno;
 use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions, WaitOptions, WaitStatus};
 
+use super::groups;
 use crate::lock;
 
 /// How long processes get between being asked to end and being killed.
@@ -72,8 +73,8 @@ impl Children {
         let table = lock(&self.table);
         if table.watched.contains_key(&leader) {
             // A child that has yet to make its group is signalled alone.
-            let _ = process::kill_process_group(leader, signal)
-                .or_else(|_| process::kill_process(leader, signal));
+            let _ =
+                groups::signal(leader, signal).or_else(|_| process::kill_process(leader, signal));
         }
     }
 
@@ -106,10 +107,7 @@ impl Children {
         // Interactive shells ignore TERM, and a suspended process acts on nothing.
         for signals in [&[Signal::TERM, Signal::HUP, Signal::CONT][..], &[Signal::KILL]] {
             if table.any_alive {
-                // The group of PID 1 is how kill(2) spells "every other process".
-                for &signal in signals {
-                    let _ = process::kill_process_group(Pid::INIT, signal);
-                }
+                signals.iter().copied().for_each(groups::signal_all);
                 table = self.wait_for_none(table);
             }
         }

@@ -39,7 +39,7 @@ fn lead(command: &mut Command) -> io::Result<u8> {
             Change::Exited(status) => return Ok(status),
             Change::Suspended => {
                 process::kill_process(process::getpid(), Signal::STOP)?;
-                let _ = process::kill_process_group(child, Signal::CONT);
+                let _ = super::groups::signal(child, Signal::CONT);
             }
         }
     }

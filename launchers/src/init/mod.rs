@@ -1,8 +1,9 @@
 //! The sandbox's first process: runs the host's commands, and ends the sandbox when none is left.
 
 mod children;
+mod door;
+pub(crate) mod groups;
 pub mod leader;
-mod log;
 mod publish;
 mod session;
 mod spawn;
@@ -18,25 +19,26 @@ use std::thread;
 use std::time::Duration;
 
 use self::children::Children;
+pub use self::door::Door;
 use self::session::Session;
 use self::spawn::SpawnError;
 use crate::layout::{HOOK_SOCKET, PROXY_PORT};
 use crate::lock;
-use crate::wire::{self, Reply, Request, Run, frame, handover};
+use crate::wire::{self, Reply, Request, Run, frame};
 
 /// How long the viewers of a stopped sandbox get to hear how their commands ended.
 const FAREWELL: Duration = Duration::from_secs(1);
 
 pub struct Sockets {
     /// Where the host's requests arrive.
-    door: UnixListener,
+    door: Box<dyn Door>,
     /// The hook socket, the proxy's, then the host ports'. Init never accepts on them. It holds
     /// them so that nothing inside can take their addresses while the gateway is away.
     services: Vec<OwnedFd>,
 }
 
 impl Sockets {
-    pub fn listen(door: UnixListener, host_ports: &[u16]) -> io::Result<Self> {
+    pub fn listen(door: impl Door + 'static, host_ports: &[u16]) -> io::Result<Self> {
         let hooks = UnixListener::bind_addr(&SocketAddr::from_abstract_name(HOOK_SOCKET)?)?;
         let mut services = vec![hooks.into()];
         for &port in [PROXY_PORT].iter().chain(host_ports) {
@@ -45,7 +47,16 @@ impl Sockets {
             rustix::net::listen(&listener, libc::SOMAXCONN)?;
             services.push(listener.into());
         }
-        Ok(Self { door, services })
+        Ok(Self { door: Box::new(door), services })
+    }
+
+    /// For a guest that has to accept on the gateway's behalf.
+    pub fn services(&self) -> io::Result<Vec<OwnedFd>> {
+        self.services.iter().map(OwnedFd::try_clone).collect()
+    }
+
+    pub fn next_request(&self) -> io::Result<UnixStream> {
+        self.door.accept()
     }
 }
 
@@ -87,12 +98,12 @@ pub fn serve(sockets: Sockets, starter: UnixStream) -> ! {
         let _ = init.answer(starter);
         // A starter that died before asking for anything must not leave a sandbox behind.
         if init.wind_down_if_idle() {
-            std::process::exit(0);
+            init.sockets.door.leave();
         }
     });
     thread::spawn(move || {
-        for stream in init.sockets.door.incoming() {
-            match stream {
+        loop {
+            match init.sockets.door.accept() {
                 // Without a thread to answer it, the stream closes, which the host reports.
                 Ok(stream) => drop(thread::Builder::new().spawn(move || init.answer(stream))),
                 // The door is shut.
@@ -149,7 +160,7 @@ impl Init {
                 self.wind_down();
                 let state = lock(&self.state);
                 drop(self.session_ended.wait_timeout_while(state, FAREWELL, |s| s.sessions > 0));
-                std::process::exit(0);
+                self.sockets.door.leave();
             }
             Request::Namespaces => {
                 let [users, mounts] = ["user", "mnt"]
@@ -159,7 +170,7 @@ impl Init {
             Request::Connect(port) => publish::serve(&stream, port),
             Request::Listen => {
                 let sockets: Vec<_> = self.sockets.services.iter().map(AsFd::as_fd).collect();
-                handover::send(&stream, &sockets)?;
+                self.sockets.door.hand_over(&stream, &sockets)?;
                 (&stream).read(&mut [0]).map(drop)
             }
         }
@@ -173,7 +184,7 @@ impl Init {
                 // The sandbox is over before the host hears, so that it can delete it at once.
                 let is_last = self.wind_down_if_idle();
                 let refused = refuse(&stream, &error);
-                return if is_last { std::process::exit(0) } else { refused };
+                return if is_last { self.sockets.door.leave() } else { refused };
             }
         };
         session.begin(stream, run.detached);
@@ -189,12 +200,13 @@ impl Init {
         if is_last {
             self.wind_down();
         }
+        self.sockets.door.settle();
         session.finish(status);
         lock(&self.state).sessions -= 1;
         self.session_ended.notify_all();
         // Two sessions that end together each see the other above.
         if is_last || self.wind_down_if_idle() {
-            std::process::exit(0);
+            self.sockets.door.leave();
         }
         Ok(())
     }
@@ -234,7 +246,7 @@ impl Init {
     /// Ends every other process and shuts the door. To the host, the sandbox has then stopped.
     fn wind_down(&self) {
         self.children.end_all();
-        let _ = rustix::net::shutdown(&self.sockets.door, rustix::net::Shutdown::Both);
+        self.sockets.door.shut();
     }
 }
 

@@ -9,13 +9,14 @@ use std::sync::{Arc, Mutex};
 use std::thread;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal};
 
 use super::children::{Change, Children};
-use super::log::Log;
+use super::groups;
 use super::spawn::{self, Handles, Output};
 use super::viewer::Viewer;
 use crate::lock;
+use crate::log::Log;
 use crate::wire::{self, CHUNK_BYTES, INPUT_WINDOW, Input, Reply, Run, WindowSize, frame};
 
 /// As much as a pipe can hold, so all that a command can have written before it ended.
@@ -141,7 +142,7 @@ impl Session {
     fn release(&self, sources: Vec<Source>) {
         if self.interrupted.load(Ordering::Relaxed) {
             // A script's background jobs ignore Ctrl-C. On a terminal, the kernel sends this.
-            let _ = kill_process_group(self.pid, Signal::HUP);
+            let _ = groups::signal(self.pid, Signal::HUP);
         }
         // A server that was started in the background would die of writing to a closed pipe.
         for (mut file, _) in sources {
@@ -203,7 +204,7 @@ impl Session {
 
     fn signal_foreground(&self, signal: Signal) {
         match self.terminal.as_ref().map(rustix::termios::tcgetpgrp) {
-            Some(Ok(group)) => drop(kill_process_group(group, signal)),
+            Some(Ok(group)) => drop(groups::signal(group, signal)),
             _ => self.children.signal_group(self.pid, signal),
         }
     }

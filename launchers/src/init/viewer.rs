@@ -4,8 +4,8 @@ use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::{Arc, Mutex};
 
-use super::log::Log;
 use crate::lock;
+use crate::log::Log;
 use crate::wire::{CHUNK_BYTES, Reply, frame};
 
 pub struct Viewer {

@@ -10,7 +10,7 @@ pub mod janitor;
 mod landlock_rules;
 pub mod plan;
 mod restraints;
-mod syscall_filter;
+pub(crate) mod syscall_filter;
 
 use std::io;
 use std::os::unix::net::{UnixListener, UnixStream};

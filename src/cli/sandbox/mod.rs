@@ -17,8 +17,9 @@ use std::process::ExitCode;
 use super::output::{self, Format};
 use crate::gateway::protocol::Answer;
 use crate::home::Home;
-use crate::sandbox::Name;
+use crate::sandbox::drivers::relay;
 use crate::sandbox::lifecycle::Context;
+use crate::sandbox::{Folder, Name};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -111,6 +112,8 @@ pub enum Command {
     /// See and check packs of settings and rules
     #[command(subcommand, after_help = "Example:\n  defenseclaw sandbox pack list")]
     Pack(super::pack::Command),
+    #[command(hide = true)]
+    Relay { name: Name },
 }
 
 #[derive(clap::Args)]
@@ -133,6 +136,7 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         Command::Image(command) => return super::image::run(context, command),
         Command::Policy(command) => return super::policy::run_for_sandboxes(command),
         Command::Pack(command) => return super::pack::run(command),
+        Command::Relay { name } => Ok(relay::serve(&Folder::of(home, &name))?),
         Command::List(format) => inspect::list(home, format),
         Command::Status(args) => inspect::status(home, args),
         Command::Logs(args) => inspect::logs(home, args),

@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use launchers::layout::PROXY_PORT;
+use launchers::layout::{CHANNEL_PORT, PROXY_PORT};
 
 use crate::audit::Summary;
 use crate::cli::output::{self, note};
@@ -38,9 +38,9 @@ pub struct Run {
     /// Ask nothing before the start or after the end
     #[arg(short, long)]
     yes: bool,
-    /// What isolates the sandbox
-    #[arg(long, default_value_t)]
-    driver: Driver,
+    /// What isolates the sandbox. By default native, or else the first local one that works
+    #[arg(long)]
+    driver: Option<Driver>,
     /// The system beneath the agent: host, pinned, an OCI reference or an OCI archive
     #[arg(long, default_value_t)]
     base: Base,
@@ -141,7 +141,7 @@ impl From<TaskArgs> for Task {
 
 pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
     args.mcp.obtain_consent(context.home, &args.harness, !args.yes)?;
-    let ready = context.run(RunRequest {
+    let request = RunRequest {
         harness: args.harness,
         project: ".".into(),
         name: args.name,
@@ -149,7 +149,6 @@ pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
         temporary: args.rm,
         detached: args.detach,
         options: args.network.add_to(Options {
-            driver: args.driver,
             base: args.base,
             pack: args.pack,
             safe: args.safe,
@@ -170,7 +169,8 @@ pub fn run(context: Context, args: Run) -> miette::Result<ExitCode> {
             ..Options::default()
         }),
         task: args.task.into(),
-    })?;
+    };
+    let ready = context.run_on(args.driver, &request)?;
     // A script that runs one command and keeps nothing has no use for a banner.
     if !ready.record.temporary || io::stderr().is_terminal() {
         banner(&ready);
@@ -262,6 +262,7 @@ fn variable(text: &str) -> Result<(String, String), String> {
 fn host_port(text: &str) -> Result<u16, String> {
     match text.parse() {
         Ok(PROXY_PORT) => Err("the sandbox's proxy is on that port".into()),
+        Ok(CHANNEL_PORT) => Err("the sandbox's channel is on that port".into()),
         Ok(port @ 1..) => Ok(port),
         _ => Err("a port is a number from 1 to 65535".into()),
     }

@@ -1,18 +1,22 @@
 //! The files that are written for each start of a sandbox. Every driver shows them read-only.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use launchers::layout::{SETTINGS_FILE, USER_ID, system_files};
+use launchers::layout::{GENERATED_DIR, GIT_CONFIG_LINK, SETTINGS_FILE, USER_ID, system_files};
 
 use super::Room;
 use crate::sandbox::network;
+
+/// An engine makes these by itself.
+const HOSTNAME: &str = "/etc/hostname";
+const HOSTS: &str = "/etc/hosts";
 
 /// Each file's path inside the sandbox, and its contents.
 pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
     let name = &room.record.name;
     let files = [
-        ("/etc/hostname", format!("{name}\n")),
-        ("/etc/hosts", format!("127.0.0.1 localhost {name}\n::1 localhost\n")),
+        (HOSTNAME, format!("{name}\n")),
+        (HOSTS, format!("127.0.0.1 localhost {name}\n::1 localhost\n")),
         (SETTINGS_FILE, serde_json::to_string(&room.record.settings())?),
     ];
     let files = system_files(USER_ID, USER_ID).into_iter().chain(files);
@@ -21,4 +25,24 @@ pub fn files(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
         files.chain(room.record.resolved.toolchains.files.clone()).chain(room.shield.files.clone());
     let files = files.chain(room.record.resolved.imported.files.clone());
     Ok(files.chain(network::roots_file(room.home, room.record)?).collect())
+}
+
+pub fn is_in_image(path: &Path, contents: &str) -> bool {
+    system_files(USER_ID, USER_ID)
+        .iter()
+        .any(|(at, text)| path == Path::new(at) && contents == text)
+}
+
+/// Those that the guest writes where nothing can be mounted. It may write in one folder only.
+pub fn unmounted(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
+    let mut files = files(room)?;
+    files.retain(|(path, text)| !is_in_image(path, text) && path != HOSTNAME && path != HOSTS);
+    let (link, target) = GIT_CONFIG_LINK;
+    files.iter_mut().filter(|file| file.0 == *link).for_each(|file| file.0 = target.into());
+    let left_out = files.extract_if(.., |(path, _)| !path.starts_with(GENERATED_DIR));
+    let left_out: Vec<_> = left_out.map(|(path, _)| path.display().to_string()).collect();
+    if !left_out.is_empty() {
+        (room.note)(&format!("warning: this engine cannot be given {}", left_out.join(", ")));
+    }
+    Ok(files)
 }

@@ -1,13 +1,25 @@
 //! Drivers. Each one only makes the room: it starts the guest in isolation, and can end it by force.
 
+mod choice;
+mod docker;
+mod error;
 mod generated;
+mod microvm;
 pub mod native;
+mod openshell;
+mod placement;
+mod programs;
+pub mod relay;
 
 use std::io;
+use std::time::Duration;
 
+use launchers::layout::{BIN_DIR, GUEST_NAME};
 use launchers::wire::Cover;
 use serde::{Deserialize, Serialize};
 
+pub use self::choice::first_fallback;
+pub use self::error::DriverError;
 use super::door::Door;
 use super::folder::Lock;
 use super::{Folder, Record};
@@ -15,23 +27,23 @@ use crate::home::Home;
 use crate::image::Image;
 use crate::workspace::shield::Shield;
 
+/// The agent's id on the host when root starts the sandbox. It is in a range that systemd leaves
+/// unused, above those that accounts, subordinate ids and containers are given.
+const UNPRIVILEGED_ID: u32 = 0x7000_dc00;
+/// How long a sandbox on another machine outlasts the line to it.
+const REMOTE_PATIENCE: Duration = Duration::from_secs(30 * 60);
+
 #[derive(
-    Clone,
-    Copy,
-    Debug,
-    Default,
-    PartialEq,
-    Serialize,
-    Deserialize,
-    strum::Display,
-    strum::EnumString,
-    strum::VariantNames,
+    Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, strum::Display, clap::ValueEnum,
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Driver {
     #[default]
     Native,
+    Docker,
+    Microvm,
+    Openshell,
 }
 
 pub struct Room<'a> {
@@ -42,6 +54,7 @@ pub struct Room<'a> {
     /// What to mount over a live project, and files that go with it.
     pub shield: &'a Shield,
     pub image: &'a Image,
+    pub note: &'a dyn Fn(&str),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -56,6 +69,9 @@ impl Driver {
     pub fn start(self, room: &Room) -> miette::Result<Door> {
         match self {
             Self::Native => Ok(native::start(room)?),
+            Self::Docker => Ok(docker::start(room)?),
+            Self::Microvm => Ok(microvm::start(room)?),
+            Self::Openshell => Ok(openshell::start(room)?),
         }
     }
 
@@ -63,13 +79,19 @@ impl Driver {
     pub fn cover(self, folder: &Folder, record: &Record, covers: Vec<Cover>) -> io::Result<()> {
         match self {
             Self::Native => native::cover(folder, record, covers),
+            _ => Err(io::Error::other(format!("the {self} driver cannot mount in a running sandbox"))),
         }
     }
+}
 
-    /// Returns once the sandbox has stopped.
-    pub fn stop(self, door: Door, manner: Manner) -> miette::Result<()> {
-        match self {
-            Self::Native => Ok(native::stop(door, manner)?),
-        }
+/// Returns once the sandbox has stopped. It reads no record, which may be damaged.
+pub fn stop(folder: &Folder, manner: Manner) -> miette::Result<()> {
+    match Door::open(folder)? {
+        Some(door) if !placement::exists(folder) => Ok(native::stop(door, manner)?),
+        door => Ok(relay::stop(folder, door, manner)?),
     }
+}
+
+fn guest_command(role: &str) -> Vec<String> {
+    vec![format!("{BIN_DIR}/{GUEST_NAME}"), role.into()]
 }

@@ -1,5 +1,7 @@
 //! A throwaway user: a home, a state folder and a project.
 
+use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::{PermissionsExt, lchown};
 use std::os::unix::process::CommandExt;
@@ -22,6 +24,7 @@ pub enum Account {
 pub struct World {
     /// The id to switch to, if it is not our own.
     id: Option<u32>,
+    env: BTreeMap<&'static str, OsString>,
     pub binary: PathBuf,
     pub home: PathBuf,
     pub state: PathBuf,
@@ -42,6 +45,11 @@ impl World {
         let home = folder.path().canonicalize().unwrap().join(home);
         let world = Self {
             id: switches.then_some(ORDINARY_ID),
+            // No test finds an engine or a kernel that it has not asked for.
+            env: BTreeMap::from([
+                ("DOCKER_HOST", format!("unix://{}/no-engine", home.display()).into()),
+                ("DEFENSECLAW_MICROVM_KERNEL", home.join("no-kernel").into()),
+            ]),
             binary: folder.path().join("defenseclaw"),
             state: home.join(".defenseclaw"),
             project: home.join(project),
@@ -59,10 +67,16 @@ impl World {
         let mut command = Command::new(program);
         command.env_clear().current_dir(&self.project).stdin(Stdio::null());
         command.env("HOME", &self.home).env("PATH", "/usr/bin:/bin:/usr/sbin:/sbin");
+        command.envs(&self.env);
         if let Some(id) = self.id {
             command.uid(id).gid(id);
         }
         command
+    }
+
+    /// For every program from now on.
+    pub fn set_env(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.env.insert(name, value.into());
     }
 
     pub fn command(&self, args: &[&str]) -> Command {

@@ -20,14 +20,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-use super::{Manner, Room};
+use super::{Manner, Room, UNPRIVILEGED_ID};
 use crate::sandbox::door::{self, Door};
 use crate::sandbox::{Folder, Record, SandboxError};
 use crate::yaml::YamlError;
 
-/// The agent's id on the host when root starts the sandbox. It is in a range that systemd leaves
-/// unused, above those that accounts, subordinate ids and containers are given.
-const UNPRIVILEGED_ID: u32 = 0x7000_dc00;
 /// More than the guest gives its processes to end.
 const STOP_PATIENCE: Timespec = Timespec { tv_sec: 4, tv_nsec: 0 };
 

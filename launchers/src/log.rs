@@ -1,4 +1,4 @@
-//! Keeps the main session's output: its tail in memory, and the rest on init's standard output.
+//! Keeps the main session's output: its tail in memory, and the rest on standard output.
 
 use std::collections::VecDeque;
 use std::fs::File;
@@ -13,13 +13,15 @@ const MAX_LOG_BYTES: u64 = 16 << 20;
 pub struct Log {
     tail: VecDeque<u8>,
     file: Option<File>,
-    length: u64,
+    /// `None` for a stream, whose reader keeps the limit.
+    length: Option<u64>,
 }
 
 impl Log {
     pub fn open() -> Self {
         let file = io::stdout().as_fd().try_clone_to_owned().map(File::from).ok();
-        let length = file.as_ref().and_then(|file| file.metadata().ok()).map_or(0, |m| m.len());
+        let found = file.as_ref().and_then(|file| file.metadata().ok());
+        let length = found.filter(|found| found.is_file()).map(|found| found.len());
         Self { tail: VecDeque::new(), file, length }
     }
 
@@ -28,11 +30,11 @@ impl Log {
         self.tail.extend(data);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
         let Some(file) = &mut self.file else { return };
-        self.length += data.len() as u64;
-        if self.length <= MAX_LOG_BYTES {
+        self.length = self.length.map(|length| length + data.len() as u64);
+        if self.length.is_none_or(|length| length <= MAX_LOG_BYTES) {
             let _ = file.write_all(data);
         } else if file.set_len(0).is_ok() {
-            self.length = self.tail.len() as u64;
+            self.length = Some(self.tail.len() as u64);
             let _ = file.write_all(self.tail.make_contiguous());
         }
     }

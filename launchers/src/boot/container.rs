@@ -1,0 +1,111 @@
+//! The guest as a container's command, under Docker and under OpenShell.
+
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::os::fd::AsFd;
+use std::process::ExitCode;
+use std::thread;
+
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr,
+    path_beneath_rules,
+};
+use rustix::process::Signal;
+
+use super::{Contact, During, Habits, give_up, listen_for_host, returns, write_files};
+use crate::channel::Transport;
+use crate::channel::greeting::Setup;
+use crate::init::groups;
+use crate::layout::{CHANNEL_PORT, GENERATED_DIR, HOME};
+use crate::room::syscall_filter;
+
+const WRITABLE_DIRS: [&str; 5] = [HOME, "/tmp", "/var/tmp", "/dev", "/proc"];
+
+/// The host is on standard input and output.
+pub fn docker() -> ! {
+    let end = || std::process::exit(0);
+    let contact = standard_streams().and_then(|(input, output)| {
+        // A command must not inherit the channel.
+        rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
+        Contact::await_on(Transport::pair(input, output))
+    });
+    let contact = contact.unwrap_or_else(|error| give_up(&error, end));
+    let prepared = supply_files(&contact.setup).and_then(|()| {
+        syscall_filter::install(contact.setup.refuse_setid).during("filter system calls")?;
+        listen_for_host()
+    });
+    let returns = Some(contact.require(prepared, end));
+    contact.serve(Habits { returns, settle: || (), end })
+}
+
+/// The host comes to a loopback port. Nothing else runs yet, so the first to come is the host.
+///
+/// OpenShell filters system calls itself, and lets no process add a filter.
+pub fn openshell() -> ! {
+    let end = wait_to_be_stopped;
+    let listener = listen_for_host().unwrap_or_else(|error| give_up(&error, end));
+    let contact = loop {
+        let (stream, _) = listener.accept().unwrap_or_else(|error| give_up(&error, end));
+        if let Ok(contact) = returns::transport(stream).and_then(Contact::await_on) {
+            break contact;
+        }
+    };
+    contact.require(supply_files(&contact.setup), end);
+    contact.serve(Habits { returns: Some(listener), settle: || (), end })
+}
+
+/// Joins standard input and output to the running guest, for a host that can only start commands.
+pub fn attach() -> ExitCode {
+    let join = || {
+        let guest = TcpStream::connect((Ipv4Addr::LOCALHOST, CHANNEL_PORT))?;
+        guest.set_nodelay(true)?;
+        let ((input, output), writer) = (standard_streams()?, guest.try_clone()?);
+        thread::spawn(move || std::process::exit(copy(input, writer).is_err().into()));
+        copy(guest, output)
+    };
+    ExitCode::from(u8::from(join().is_err()))
+}
+
+/// The standard library would splice, which locks a pipe against its reader while it waits.
+fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
+    let mut buffer = vec![0; 128 << 10];
+    while let length @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..length])?;
+    }
+    Ok(())
+}
+
+fn standard_streams() -> io::Result<(File, File)> {
+    let (input, output) = (io::stdin(), io::stdout());
+    Ok((input.as_fd().try_clone_to_owned()?.into(), output.as_fd().try_clone_to_owned()?.into()))
+}
+
+/// Some versions of OpenShell never start a sandbox again once its command has ended.
+fn wait_to_be_stopped() -> ! {
+    groups::signal_all(Signal::KILL);
+    loop {
+        thread::park();
+    }
+}
+
+/// Writes what the engine could not mount. The agent has our id, so only Landlock can protect that.
+fn supply_files(setup: &Setup) -> io::Result<()> {
+    if setup.files.is_empty() {
+        return Ok(());
+    }
+    for earlier in fs::read_dir(GENERATED_DIR)? {
+        crate::tree::remove(&earlier?.path())?;
+    }
+    write_files(setup)?;
+    let write = AccessFs::from_write(ABI::V3);
+    let restrict = || {
+        Ruleset::default()
+            .set_compatibility(CompatLevel::HardRequirement)
+            .handle_access(write)?
+            .create()?
+            .add_rules(path_beneath_rules(WRITABLE_DIRS, write))?
+            .restrict_self()
+    };
+    restrict().map(drop).during("protect the settings, which takes Landlock (Linux 6.2) there")
+}

@@ -1,0 +1,13 @@
+//! Our own long-lived processes.
+
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+/// This program again, to be started apart from the caller's terminal and files.
+pub fn ourselves() -> std::io::Result<Command> {
+    // Not by its path, which an upgrade may have removed.
+    let mut command = Command::new("/proc/self/exe");
+    command.arg0("defenseclaw");
+    launchers::sys::process::start_detached(&mut command);
+    Ok(command)
+}

@@ -1,0 +1,102 @@
+//! Chooses a driver for a user who named none, and fits the options to it.
+
+use super::docker::engine::Endpoint;
+use super::error::{DriverError, Result};
+use super::native::NativeError;
+use super::{Driver, microvm, openshell};
+use crate::image::Base;
+use crate::sandbox::lifecycle::Context;
+use crate::sandbox::run::{Ready, RunRequest};
+use crate::sandbox::{Folder, Options};
+
+/// What is tried after native, in this order.
+const FALLBACKS: [Driver; 2] = if cfg!(target_os = "macos") {
+    [Driver::Microvm, Driver::Docker]
+} else {
+    [Driver::Docker, Driver::Microvm]
+};
+
+impl Context<'_> {
+    /// With no driver, a sandbox that is taken up by name keeps its own.
+    pub fn run_on(&self, driver: Option<Driver>, request: &RunRequest) -> miette::Result<Ready> {
+        let named = request.name.as_ref().and_then(|name| Folder::of(self.home, name).read().ok());
+        let stored =
+            named.filter(|record| !record.temporary).map(|it| (it.name, it.options.driver));
+        let driver = match (driver, stored) {
+            (Some(wanted), Some((name, driver))) if wanted != driver => {
+                return Err(DriverError::OtherDriver { name, driver }.into());
+            }
+            (wanted, stored) => wanted.or(stored.map(|(_, driver)| driver)),
+        };
+        self.with_driver(driver, |driver| {
+            let mut request = request.clone();
+            driver.fit(&mut request.options)?;
+            self.run(request)
+        })
+    }
+
+    /// Native is simply tried, so that asking whether it works costs no start any time.
+    pub fn with_driver<T>(
+        &self,
+        driver: Option<Driver>,
+        attempt: impl Fn(Driver) -> miette::Result<T>,
+    ) -> miette::Result<T> {
+        if let Some(driver) = driver {
+            return attempt(driver);
+        }
+        if cfg!(target_os = "macos") {
+            return attempt(first_fallback().unwrap_or(FALLBACKS[0]));
+        }
+        attempt(Driver::Native).or_else(|refusal| {
+            let cause = match refusal.downcast_ref() {
+                Some(NativeError::Isolation { failure, .. }) => failure.to_string(),
+                _ => return Err(refusal),
+            };
+            let Some(next) = first_fallback() else { return Err(refusal) };
+            (self.note)(&format!("Using the {next} driver, as native does not work here: {cause}"));
+            attempt(next)
+        })
+    }
+}
+
+/// Never one that would send the project to another machine.
+pub fn first_fallback() -> Option<Driver> {
+    let is_local =
+        |driver| driver != Driver::Docker || Endpoint::from_env().is_ok_and(|it| it.is_local());
+    FALLBACKS.into_iter().find(|&driver| is_local(driver) && driver.readiness().is_ok())
+}
+
+impl Driver {
+    /// What it would use, or what is missing. Only a start tells whether native works.
+    pub fn readiness(self) -> Result<String> {
+        match self {
+            Self::Native => Ok("Linux namespaces".into()),
+            Self::Docker => {
+                let endpoint = Endpoint::from_env()?;
+                let traits = endpoint.traits()?;
+                let mode = if traits.shares_files { "" } else { ", on copies of projects" };
+                Ok(format!("{}, at {}{mode}", traits.name, endpoint.host))
+            }
+            Self::Microvm => Ok(microvm::Tools::find()?.describe()),
+            Self::Openshell => openshell::describe(),
+        }
+    }
+
+    /// Only native can show the host's system, and not every driver can mount the project.
+    pub fn fit(self, options: &mut Options) -> Result<()> {
+        options.driver = self;
+        if self != Self::Native && options.base == Base::Host {
+            options.base = Base::Pinned;
+        }
+        let can_mount = match self {
+            Self::Native => true,
+            Self::Docker => Endpoint::from_env()?.traits()?.shares_files,
+            Self::Microvm | Self::Openshell => false,
+        };
+        if !can_mount && !options.context.is_empty() {
+            return Err(DriverError::NoContext);
+        }
+        options.workspace.copy |= !can_mount;
+        Ok(())
+    }
+}

@@ -1,0 +1,125 @@
+//! The openshell driver: a sandbox on the user's OpenShell gateway, whatever that runs sandboxes on.
+
+mod cli;
+mod policy;
+mod tunnel;
+
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use launchers::layout::OPENSHELL_ROLE;
+use serde::{Deserialize, Serialize};
+
+use self::cli::Cli;
+pub use self::tunnel::Launch;
+use super::docker::engine::Endpoint;
+use super::error::{DriverError, Result};
+use super::placement::Placement;
+use super::{REMOTE_PATIENCE, Room, generated, guest_command, programs, relay};
+use crate::image::Store;
+use crate::sandbox::door::Door;
+
+const READY: &str = "Ready";
+const DELETION_PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Place {
+    cli: Cli,
+    name: String,
+}
+
+pub fn describe() -> Result<String> {
+    let (cli, _) = (Cli::for_active_gateway()?, ssh()?);
+    cli.phase(&label("none"))?;
+    Ok(format!("the {} gateway {}", if cli.is_local { "local" } else { "remote" }, cli.gateway))
+}
+
+pub fn start(room: &Room) -> Result<Door> {
+    let place = match Placement::read(room.folder)? {
+        Some(Placement::Openshell(place)) => place,
+        // A name has 19 characters at most, which this just keeps to.
+        _ => Place { cli: Cli::for_active_gateway()?, name: format!("dc-{}", room.record.id) },
+    };
+    let start = match place.phase()? {
+        Some(phase) => {
+            // Its gateway has started it again, with a guest that waits for a host of its own.
+            if phase == READY {
+                place.halt()?;
+            }
+            vec!["start".into(), place.name.clone()]
+        }
+        None => creation(room, &place)?,
+    };
+    let launch = relay::Launch::Openshell(Launch { place: place.clone(), ssh: ssh()?, start });
+    let setup = relay::setup(room, generated::unmounted(room)?, REMOTE_PATIENCE);
+    relay::start(room, Placement::Openshell(place), launch, setup)
+}
+
+fn creation(room: &Room, Place { cli, name }: &Place) -> Result<Vec<String>> {
+    let policy = room.folder.path().join("openshell-policy.yaml");
+    fs_err::write(&policy, policy::generate(room.image)?)?;
+    let values = [
+        ("--name", name.clone()),
+        ("--label", label(name)),
+        ("--from", reachable_image(room, cli)?),
+        ("--policy", policy.to_string_lossy().into()),
+    ];
+    let mut arguments =
+        ["create", "--detach", "--no-tty", "--no-auto-providers"].map(String::from).to_vec();
+    arguments.extend(values.into_iter().flat_map(|(flag, value)| [flag.into(), value]));
+    let options = &room.record.options;
+    arguments.extend(options.cpu.map(|cpu| format!("--cpu={}m", cpu.thousandths)));
+    arguments.extend(options.memory.map(|memory| format!("--memory={}Mi", memory.bytes >> 20)));
+    arguments.push("--".into());
+    arguments.extend(guest_command(OPENSHELL_ROLE));
+    Ok(arguments)
+}
+
+/// A gateway pulls from a registry. One on this machine also looks in the local engine.
+fn reachable_image(room: &Room, cli: &Cli) -> Result<String> {
+    if let Some(pushed) = Store::open(room.home)?.pushed(room.image)? {
+        return Ok(pushed.to_string());
+    }
+    let local = cli.is_local.then(Endpoint::from_env).transpose()?.filter(Endpoint::is_local);
+    match local.filter(|endpoint| endpoint.traits().is_ok()) {
+        Some(endpoint) => endpoint.connect()?.ensure_loaded(room.home, room.image, room.note),
+        None => {
+            let digest = room.image.digest.trim_start_matches("sha256:").chars().take(12).collect();
+            Err(DriverError::NotPushed { gateway: cli.gateway.clone(), digest })
+        }
+    }
+}
+
+impl Place {
+    pub fn halt(&self) -> Result<()> {
+        match self.phase()?.as_deref() {
+            None | Some("Stopped" | "Completed" | "Error" | "Deleting") => Ok(()),
+            Some(_) => self.cli.sandbox(&["stop", &self.name]).map(drop),
+        }
+    }
+
+    /// `delete` can return before it has finished.
+    pub fn remove(&self) -> Result<()> {
+        if self.phase()?.is_none() {
+            return Ok(());
+        }
+        self.cli.sandbox(&["delete", &self.name])?;
+        let since = Instant::now();
+        while self.phase()?.is_some() && since.elapsed() < DELETION_PATIENCE {
+            std::thread::sleep(Duration::from_millis(200));
+        }
+        Ok(())
+    }
+
+    fn phase(&self) -> Result<Option<String>> {
+        self.cli.phase(&label(&self.name))
+    }
+}
+
+fn label(name: &str) -> String {
+    format!("defenseclaw={name}")
+}
+
+fn ssh() -> Result<PathBuf> {
+    programs::find("ssh", "install OpenSSH's client: sudo apt install openssh-client")
+}

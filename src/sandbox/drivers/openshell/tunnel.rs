@@ -1,0 +1,89 @@
+//! Starts the sandbox through OpenShell, and carries the channel over its ssh transport.
+//!
+//! ssh forwards to the guest's port. A command would run under a login shell, whose profile the agent
+//! can write.
+
+use std::io;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::process::{Child, Command};
+use std::time::Duration;
+
+use launchers::layout::CHANNEL_PORT;
+use serde::{Deserialize, Serialize};
+
+use super::{Place, READY, policy};
+use crate::sandbox::drivers::error::{DriverError, Result};
+use crate::sandbox::drivers::programs::last_lines_of;
+use crate::sandbox::drivers::relay::Engine;
+
+const SSH_CONFIG: &str = "ssh_config";
+const SSH_LOG: &str = "ssh.log";
+
+#[derive(Serialize, Deserialize)]
+pub struct Launch {
+    pub place: Place,
+    pub ssh: PathBuf,
+    /// The arguments of `openshell sandbox` that create or start it.
+    pub start: Vec<String>,
+}
+
+pub struct Tunnel {
+    launch: Launch,
+    /// The name that OpenShell's configuration gives the sandbox.
+    host: String,
+    ssh: Option<Child>,
+}
+
+impl Launch {
+    pub fn into_engine(self) -> Tunnel {
+        Tunnel { launch: self, host: String::new(), ssh: None }
+    }
+}
+
+impl Engine for Tunnel {
+    fn start(&mut self) -> Result<UnixStream> {
+        let Place { cli, name } = &self.launch.place;
+        cli.sandbox(&self.launch.start)?;
+        let config = cli.sandbox(&["ssh-config", name])?;
+        fs_err::write(SSH_CONFIG, &config)?;
+        let config = String::from_utf8_lossy(&config);
+        let host = config.lines().find_map(|line| line.strip_prefix("Host "));
+        self.host =
+            host.ok_or_else(|| io::Error::other("`ssh-config` names no host"))?.trim().into();
+        self.open()
+    }
+
+    fn dial(&mut self) -> Result<Option<UnixStream>> {
+        match self.launch.place.phase()?.as_deref() {
+            Some(READY | "Provisioning" | "Starting" | "Unknown") => self.open().map(Some),
+            _ => Ok(None),
+        }
+    }
+
+    fn patience(&self) -> Duration {
+        Duration::from_secs(60)
+    }
+
+    fn explain(&mut self, failure: &io::Error) -> DriverError {
+        DriverError::NoAnswer(last_lines_of(SSH_LOG).unwrap_or_else(|| failure.to_string()))
+    }
+}
+
+impl Tunnel {
+    /// The guest runs nothing until it has been greeted, which comes after this check.
+    fn open(&mut self) -> Result<UnixStream> {
+        let Place { cli, name } = &self.launch.place;
+        policy::ensure_no_network(&cli.sandbox(&["get", name, "--policy-only"])?)?;
+
+        let _ = self.ssh.take().map(|mut earlier| earlier.kill().and_then(|()| earlier.wait()));
+        let (ours, theirs) = UnixStream::pair()?;
+        let mut ssh = Command::new(&self.launch.ssh);
+        cli.tie(&mut ssh).args(["-F", SSH_CONFIG, "-o", "BatchMode=yes", "-W"]);
+        ssh.args([&format!("127.0.0.1:{CHANNEL_PORT}"), "--", &self.host]);
+        ssh.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+        self.ssh = Some(ssh.stderr(std::fs::File::create(SSH_LOG)?).spawn()?);
+        Ok(ours)
+    }
+}

@@ -1,0 +1,109 @@
+//! What is particular to the docker driver.
+
+use std::os::unix::fs::MetadataExt;
+
+use serde_json::json;
+
+use super::bases;
+use super::engine::{DOCKER, Engine, PODMAN};
+use super::subject::{Setting, Subject};
+use crate::support::archive::sha256;
+use crate::support::{Account, skip, with_input};
+
+as_both_accounts!(the_container_is_locked_down_and_its_files_are_the_users);
+
+fn the_container_is_locked_down_and_its_files_are_the_users(account: Account) {
+    let Some(subject) = Subject::with_account(Setting::Docker, account) else { return };
+    subject.start_box(&[]);
+    let described = subject.docker(&format!("inspect defenseclaw-{}", subject.box_id())).json();
+    let limits = &described[0]["HostConfig"];
+    assert_eq!((&limits["NetworkMode"], &limits["CapDrop"]), (&json!("none"), &json!(["ALL"])));
+    assert_eq!((&limits["ReadonlyRootfs"], &limits["PidsLimit"]), (&json!(true), &json!(4096)));
+
+    subject.exec("echo made > made; chmod u+s made");
+    let [made, project] = ["made", "."].map(|it| subject.project.join(it).metadata().unwrap());
+    assert_eq!((made.uid(), made.gid()), (project.uid(), project.gid()));
+    assert!(made.uid() != 0 || made.mode() & 0o4000 == 0, "a way to root");
+}
+
+#[test]
+fn an_export_loads_and_is_then_not_loaded_again() {
+    let Some(subject) = Subject::new(Setting::Docker) else { return };
+    // An image that no other test has.
+    subject
+        .override_manifest("shell", &json!({ "files": { "/etc/greeting": "from the archive" } }));
+    subject.sandbox(&format!("image build shell {}", subject.flags()[1])).succeeds();
+    let archive =
+        subject.command(&["sandbox", "image", "export", "shell"]).output().unwrap().stdout;
+    let loaded = with_input(subject.program("docker").arg("load"), archive).succeeds().stdout;
+    let name = loaded.lines().find_map(|line| line.strip_prefix("Loaded image: ")).unwrap();
+    subject.docker(&format!("run --rm --network=none {name} id")).prints("uid=1000(sandbox)");
+
+    let run = subject.inside("cat /etc/greeting").succeeds().prints("from the archive");
+    assert!(!run.stderr.contains("loading"), "{run:#?}");
+}
+
+#[test]
+fn a_local_engine_works_on_a_copy_too_and_has_to_for_a_protected_link() {
+    let Some(subject) = Subject::new(Setting::Docker) else { return };
+    subject.outside("mkdir ../elsewhere && ln -s ../elsewhere/tasks .envrc").succeeds();
+    subject.inside("true").exits(1).says("cannot mount over a link").says("--copy");
+    subject.start_box(&["--copy", "--memory=256M"]);
+    subject.exec("echo made > made").succeeds();
+    assert!(!subject.project.join("made").exists());
+    subject.sandbox("pull box -y").succeeds();
+    assert!(subject.project.join("made").exists());
+    subject.exec("head -c 300m /dev/zero | tail -n1 > /dev/null").exits(137);
+}
+
+#[test]
+fn the_same_guest_runs_on_musl() {
+    for setting in [Setting::Native, Setting::Docker] {
+        let Some(subject) = Subject::new(setting) else { return };
+        subject.write(&subject.base(), bases::archive(&bases::musl()));
+        let hook = format!(
+            "echo '{}' | defenseclaw-hook --connector kiro",
+            subject.shell_payload("preToolUse", "ls")
+        );
+        let script =
+            format!("{} 2>&1; find /lib* -name 'libc.so*' | wc -l; {hook}", bases::musl_loader());
+        subject.inside(&script).succeeds().prints("musl libc").prints("\n0\n");
+        subject.assert_logged("call", "ls", "allow");
+    }
+}
+
+#[test]
+fn the_engine_of_the_current_context_is_used_and_kept() {
+    let Some(mut subject) = Subject::new(Setting::Docker) else { return };
+    let context = json!({ "Name": "mine", "Endpoints": { "docker": { "Host": DOCKER.host() } } });
+    let file = format!(".docker/contexts/meta/{}/meta.json", sha256("mine"));
+    subject.write(&subject.home.join(file), context.to_string());
+    subject.write(&subject.home.join(".docker/config.json"), r#"{"currentContext": "mine"}"#);
+    subject.world.set_env("DOCKER_HOST", "");
+    subject.start_box(&[]);
+
+    let elsewhere = format!("unix://{}/absent", subject.home.display());
+    subject.world.set_env("DOCKER_HOST", elsewhere);
+    subject.sandbox("stop box").succeeds();
+    subject.sandbox("start box").succeeds();
+    subject.inside("true").exits(1).says("cannot reach the Docker engine").says("systemctl");
+}
+
+#[test]
+fn podmans_socket_serves_too() {
+    if !std::path::Path::new("/usr/bin/podman").exists() {
+        return skip("podman is not installed");
+    }
+    let Some(mut subject) = Subject::new(Setting::Docker) else { return };
+    let podman = Engine::start(PODMAN);
+    subject.world.set_env("DOCKER_HOST", podman.host());
+    subject.start_box(&[]);
+    subject.judge("ls").succeeds();
+    subject.exec("touch made; cat /proc/self/status").prints("CapEff:\t0000000000000000");
+    assert_eq!(
+        subject.project.join("made").metadata().unwrap().uid(),
+        subject.project.metadata().unwrap().uid()
+    );
+    subject.sandbox("delete box").succeeds();
+    assert_eq!(subject.docker("ps -aq").stdout, "");
+}

@@ -1,0 +1,24 @@
+//! What is particular to the microvm driver.
+
+use super::subject::{Setting, Subject};
+use crate::support::{Run, eventually};
+
+#[test]
+fn a_guest_that_does_not_answer_is_an_error_that_names_the_setting() {
+    let Some(mut subject) = Subject::new(Setting::Microvm) else { return };
+    // As KVM behaves where it opens and boots nothing.
+    let qemu = subject.home.join(format!("qemu-system-{}", std::env::consts::ARCH));
+    subject.write(&subject.home.join("script"), "#!/bin/sh\nexec sleep 600\n");
+    subject.program("install").arg(subject.home.join("script")).arg(qemu).run().succeeds();
+    let path = format!("{}:/usr/bin:/bin", subject.home.display());
+    subject.world.set_env("PATH", path);
+    subject.world.set_env("DEFENSECLAW_MICROVM_TIMEOUT", "1");
+
+    let refused = subject.inside("true").exits(1).says("did not answer in 1 s");
+    refused.says("printed nothing").says("DEFENSECLAW_MICROVM_ACCEL=tcg");
+    assert!(subject.listing().is_empty());
+    eventually("no process is left", || subject.helpers().is_empty());
+
+    subject.world.set_env("DEFENSECLAW_MICROVM_ACCEL", "fast");
+    subject.inside("true").exits(1).says("DEFENSECLAW_MICROVM_ACCEL must be");
+}

@@ -1,0 +1,10 @@
+//! The drivers: one conformance suite that all of them pass, and what is particular to each.
+
+mod bases;
+mod choice;
+mod conformance;
+mod docker;
+mod engine;
+mod microvm;
+mod openshell;
+mod subject;
