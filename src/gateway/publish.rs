@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, SocketAddr};
 
 use launchers::wire::Request;
 use tokio::io::copy_bidirectional_with_sizes;
-use tokio::net::{TcpListener, TcpStream, UnixStream};
+use tokio::net::{TcpStream, UnixStream};
 use tokio::task::spawn_blocking;
 
 use super::watch::{patiently, serve_port};
@@ -19,7 +19,7 @@ pub fn serve(folder: Folder, port: Published) -> impl Future<Output = ()> {
     let listen = move || {
         let listener = std::net::TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        TcpListener::from_std(listener)
+        super::watch::listener(listener.into())
     };
     let first = listen();
     async move {

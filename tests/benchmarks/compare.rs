@@ -2,9 +2,10 @@
 //!
 //! `bwrap` and `codex` are taken from PATH, and a peer that is missing is named and left out.
 
-#![allow(clippy::unwrap_used, clippy::expect_used, clippy::print_stdout)]
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
 mod bench;
+mod drivers;
 mod han;
 mod host;
 mod payloads;
@@ -14,6 +15,11 @@ mod proxy;
 #[path = "../e2e/network/site.rs"]
 mod site;
 mod timing;
+#[path = "../e2e/support"]
+mod support {
+    #[expect(dead_code, reason = "the tests use the rest")]
+    pub mod archive;
+}
 
 use std::process::Command;
 
@@ -33,6 +39,7 @@ const GROUPS: &[(&str, fn())] = &[
     // The hook on the host, and the ACP guard.
     ("host", host::run),
     ("proxy", proxy::run),
+    ("drivers", drivers::run),
 ];
 
 fn main() {
@@ -42,6 +49,9 @@ fn main() {
     let args: Vec<_> = std::env::args().collect();
     if let [_, proxy::CLIENT, job @ ..] = &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         return proxy::client(job);
+    }
+    if std::env::args().any(|arg| arg == drivers::INSIDE) {
+        return drivers::hooks_inside();
     }
     let chosen: Vec<_> = std::env::args().skip(1).filter(|arg| !arg.starts_with('-')).collect();
     for (name, group) in GROUPS {

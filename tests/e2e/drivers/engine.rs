@@ -18,7 +18,7 @@ pub const DOCKERD: &str = "echo {} > daemon.json
 pub const PODMAN: &str = "printf '[containers]\\ndefault_ulimits = [\"nofile=4096:4096\", \"nproc=8192:8192\"]' > conf
     CONTAINERS_CONF=$PWD/conf exec unshare --net --mount podman --root $PWD/data --runroot $PWD/run \
     --tmpdir $PWD/tmp --network-config-dir $PWD/networks --cgroup-manager cgroupfs \
-    --events-backend file system service --time 0 unix://$PWD/socket";
+    --runtime runc --events-backend file system service --time 0 unix://$PWD/socket";
 
 pub static DOCKER: LazyLock<Engine> = LazyLock::new(|| Engine::start(DOCKERD));
 
