@@ -8,7 +8,7 @@ use super::bases;
 use super::engine::{DOCKER, Engine, PODMAN};
 use super::subject::{Setting, Subject};
 use crate::support::archive::sha256;
-use crate::support::{Account, skip, with_input};
+use crate::support::{Account, eventually, skip, with_input};
 
 as_both_accounts!(the_container_is_locked_down_and_its_files_are_the_users);
 
@@ -87,6 +87,24 @@ fn the_engine_of_the_current_context_is_used_and_kept() {
     subject.sandbox("stop box").succeeds();
     subject.sandbox("start box").succeeds();
     subject.inside("true").exits(1).says("cannot reach the Docker engine").says("systemctl");
+}
+
+#[test]
+fn a_killed_relay_leaves_a_sandbox_that_starts_again() {
+    let Some(subject) = Subject::new(Setting::RemoteDocker) else { return };
+    subject.start_box(&[]);
+    subject.exec("echo kept > ~/file").succeeds();
+    subject.kill_helper("relay");
+    eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
+    subject.sandbox("start box").succeeds();
+    subject.exec("cat ~/file").prints("kept");
+
+    let container = format!("defenseclaw-{}", subject.box_id());
+    subject.docker(&format!("kill {container}"));
+    eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
+    subject.sandbox("run shell --name box --driver native").exits(1).says("uses the docker driver");
+    subject.sandbox("delete box -y").succeeds();
+    assert!(!subject.docker("volume ls").stdout.contains(&container));
 }
 
 #[test]

@@ -4,6 +4,22 @@ use super::subject::{Setting, Subject};
 use crate::support::{Run, eventually};
 
 #[test]
+fn a_machine_has_its_own_kernel_and_comes_back_from_a_kill() {
+    let Some(subject) = Subject::new(Setting::Microvm) else { return };
+    subject.start_box(&[]);
+    let boot_id = "cat /proc/sys/kernel/random/boot_id";
+    assert_ne!(subject.exec(boot_id).succeeds().stdout, subject.outside(boot_id).stdout);
+    assert_eq!(subject.exec("ls /sys/class/net").stdout, "lo\n");
+    subject.exec("head -c1 /dev/vdb").says("Permission denied");
+
+    subject.exec("echo kept > ~/file").succeeds();
+    subject.kill_helper("qemu-system");
+    eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
+    let again = subject.run(&["sandbox", "connect", "box", "--", "cat", "/sandbox/file"]);
+    assert!(!again.succeeds().prints("kept").stderr.contains("making the image's disk"));
+}
+
+#[test]
 fn a_guest_that_does_not_answer_is_an_error_that_names_the_setting() {
     let Some(mut subject) = Subject::new(Setting::Microvm) else { return };
     // As KVM behaves where it opens and boots nothing.

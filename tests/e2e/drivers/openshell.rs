@@ -18,3 +18,16 @@ fn another_version_is_refused() {
     subject.write(&subject.openshell_state().join("version"), "0.2.0");
     subject.inside("true").exits(1).says("this is OpenShell 0.2.0");
 }
+
+#[test]
+fn a_remote_gateway_runs_the_image_once_it_has_been_pushed() {
+    let Some(subject) = Subject::new(Setting::Openshell) else { return };
+    subject.write(&subject.openshell_state().join("endpoint"), "https://gateway.test");
+    subject.inside("true").exits(1).says("defenseclaw sandbox image push");
+
+    let registry = crate::image::registries::DockerRegistry::start(&subject, None);
+    let pushed = subject.sandbox(&format!("image push shell {}/team/shell:1", registry.address));
+    subject.inside("echo ran").succeeds().prints("ran");
+    let pulled = std::fs::read_to_string(subject.openshell_state().join("pulled")).unwrap();
+    assert_eq!(pulled, pushed.succeeds().stdout.trim());
+}

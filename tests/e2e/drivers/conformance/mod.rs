@@ -27,11 +27,17 @@ macro_rules! on_every_driver {
     )+};
 }
 
-on_every_driver!(native: Native, docker: Docker);
+on_every_driver!(
+    native: Native,
+    docker: Docker,
+    remote_docker: RemoteDocker,
+    microvm: Microvm,
+    openshell: Openshell
+);
 
 #[test]
-fn claude_code_is_judged_on_native_and_docker() {
-    agents::claude_code_is_judged(&[Setting::Native, Setting::Docker]);
+fn claude_code_is_judged_on_native_docker_and_microvm() {
+    agents::claude_code_is_judged(&[Setting::Native, Setting::Docker, Setting::Microvm]);
 }
 
 fn from_start_to_deletion(subject: &Subject) {
