@@ -236,7 +236,12 @@ impl Context<'_> {
 /// A sandbox keeps to its driver and its copy, so it is taken up only by options that give the same.
 fn suits(stored: &Record, wanted: &Options) -> bool {
     let cause = |options: &Options| (options.workspace.copy, options.pack.clone());
-    stored.options.driver == wanted.driver && stored.resolved.is_copy.then(|| cause(&stored.options)).is_none_or(|it| it == cause(wanted))
+    stored.options.driver == wanted.driver
+        && stored
+            .resolved
+            .is_copy
+            .then(|| cause(&stored.options))
+            .is_none_or(|it| it == cause(wanted))
 }
 
 fn ensure_resumable(

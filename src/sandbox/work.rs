@@ -44,7 +44,8 @@ impl Context<'_> {
         };
         let shield = shield::prepare(&request)?;
         self.warn(&shield.warnings);
-        let room = Room { home: self.home, folder, lock, record, image, shield: &shield, note: self.note };
+        let room =
+            Room { home: self.home, folder, lock, record, image, shield: &shield, note: self.note };
         let mut entered = enter(room.open()?, record)?;
         entered.hidden = shield.hidden;
         if record.resolved.is_copy {

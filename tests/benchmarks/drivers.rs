@@ -123,7 +123,7 @@ impl Drivers {
         let mut start = self.sandbox(driver);
         assert!(start.args(["--name=bench", "-d"]).output().unwrap().status.success(), "{driver}");
         let measured = measure(self);
-        self.bench.run(&["sandbox", "delete", "bench", "-y"]);
+        self.bench.run(&["sandbox", "delete", "bench", "--force"]);
         measured
     }
 

@@ -153,7 +153,7 @@ impl Init {
                 drop(state);
                 let _ = frame::write(&stream, &Reply::Done).and_then(|()| (&stream).read(&mut [0]));
                 lock(&self.state).holds -= 1;
-                if self.wind_down_if_idle() { std::process::exit(0) } else { Ok(()) }
+                if self.wind_down_if_idle() { self.sockets.door.leave() } else { Ok(()) }
             }
             Request::Stop => {
                 lock(&self.state).stopping = true;
@@ -165,7 +165,7 @@ impl Init {
             Request::Namespaces => {
                 let [users, mounts] = ["user", "mnt"]
                     .map(|kind| std::fs::File::open(format!("/proc/self/ns/{kind}")));
-                handover::send(&stream, &[users?.as_fd(), mounts?.as_fd()])
+                self.sockets.door.hand_over(&stream, &[users?.as_fd(), mounts?.as_fd()])
             }
             Request::Connect(port) => publish::serve(&stream, port),
             Request::Listen => {

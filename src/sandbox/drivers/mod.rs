@@ -79,7 +79,9 @@ impl Driver {
     pub fn cover(self, folder: &Folder, record: &Record, covers: Vec<Cover>) -> io::Result<()> {
         match self {
             Self::Native => native::cover(folder, record, covers),
-            _ => Err(io::Error::other(format!("the {self} driver cannot mount in a running sandbox"))),
+            _ => Err(io::Error::other(format!(
+                "the {self} driver cannot mount in a running sandbox"
+            ))),
         }
     }
 }

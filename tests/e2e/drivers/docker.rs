@@ -103,7 +103,7 @@ fn a_killed_relay_leaves_a_sandbox_that_starts_again() {
     subject.docker(&format!("kill {container}"));
     eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
     subject.sandbox("run shell --name box --driver native").exits(1).says("uses the docker driver");
-    subject.sandbox("delete box -y").succeeds();
+    subject.sandbox("delete box --force").succeeds();
     assert!(!subject.docker("volume ls").stdout.contains(&container));
 }
 

@@ -6,7 +6,10 @@ use crate::support::{Run, eventually};
 #[test]
 fn a_machine_has_its_own_kernel_and_comes_back_from_a_kill() {
     let Some(subject) = Subject::new(Setting::Microvm) else { return };
-    subject.start_box(&[]);
+    subject.start_box(&["--cpu=1", "--memory=400M"]);
+    let size = subject
+        .exec("nproc; awk '/MemTotal/ { print ($2 > 300000 && $2 < 409600) }' /proc/meminfo");
+    assert_eq!(size.stdout, "1\n1\n");
     let boot_id = "cat /proc/sys/kernel/random/boot_id";
     assert_ne!(subject.exec(boot_id).succeeds().stdout, subject.outside(boot_id).stdout);
     assert_eq!(subject.exec("ls /sys/class/net").stdout, "lo\n");

@@ -142,7 +142,8 @@ fn shared_folders(room: &Room, (user, group): (u32, u32)) -> Result<Vec<Mount>> 
 
 /// An engine takes one mount for each place, and orders them by depth itself.
 fn covers(covers: &[Cover]) -> Result<Vec<Mount>> {
-    let last: BTreeMap<_, _> = covers.iter().map(|cover| (Path::new(&cover.target), cover)).collect();
+    let last: BTreeMap<_, _> =
+        covers.iter().map(|cover| (Path::new(&cover.target), cover)).collect();
     let mount = |(target, cover): (&Path, &Cover)| {
         // It would follow a link on the host, and show the agent whatever that leads to.
         if target.is_symlink() || target.to_str().is_none() {

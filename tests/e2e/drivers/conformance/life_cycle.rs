@@ -5,7 +5,9 @@ use crate::support::eventually;
 
 pub fn prepare_project(subject: &Subject) {
     let git = "git -c user.name=a -c user.email=a@example.com";
-    let script = format!("git init -q && echo old > file && git add file && {git} commit -qm file && echo private > .env");
+    let script = format!(
+        "git init -q && echo old > file && git add file && {git} commit -qm file && echo private > .env"
+    );
     subject.outside(&script).succeeds();
 }
 
