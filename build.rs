@@ -1,13 +1,15 @@
 //! Builds the guest as a static binary, for the host binary to embed.
 
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
 const GUEST: &str = "defenseclaw-launchers";
+/// Names a guest that was built elsewhere, to embed in place of a new one.
+const PREBUILT: &str = "DEFENSECLAW_GUEST";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=launchers/src");
@@ -18,12 +20,22 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var_os("CARGO_CFG_WINDOWS").is_some() {
         return Ok(());
     }
-    let target = env::var("TARGET")?;
+    let is_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
+    // A sandbox is Linux on any host. Rust brings all that it needs to link for musl.
+    let target = match is_linux {
+        true => env::var("TARGET")?,
+        false => format!("{}-unknown-linux-musl", env::var("CARGO_CFG_TARGET_ARCH")?),
+    };
+    println!("cargo::rerun-if-env-changed={PREBUILT}");
+    if let Some(guest) = env::var_os(PREBUILT) {
+        return embed(guest.as_ref());
+    }
     // A folder of its own, because the outer build holds the lock on the usual one.
     let target_dir = PathBuf::from(env::var("OUT_DIR")?).join("guest");
 
     // The guest is part of every image, so a local path in it would change the image's digest.
     let mut flags = vec!["-Ctarget-feature=+crt-static".to_owned()];
+    flags.extend((!is_linux).then(|| "-Clinker=rust-lld".to_owned()));
     if let Some(cargo_home) = env::var_os("CARGO_HOME") {
         let sources = PathBuf::from(cargo_home).join("registry/src");
         for index in fs::read_dir(sources).into_iter().flatten().flatten() {
@@ -45,8 +57,11 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err(format!("building the guest failed: {status}").into());
     }
 
-    let guest = target_dir.join(target).join("guest").join(GUEST);
-    let digest = hex::encode(Sha256::digest(fs::read(&guest)?));
+    embed(&target_dir.join(target).join("guest").join(GUEST))
+}
+
+fn embed(guest: &Path) -> Result<(), Box<dyn Error>> {
+    let digest = hex::encode(Sha256::digest(fs::read(guest)?));
     println!("cargo::rustc-env=DEFENSECLAW_GUEST_PATH={}", guest.display());
     println!("cargo::rustc-env=DEFENSECLAW_GUEST_SHA256={digest}");
     Ok(())

@@ -10,15 +10,11 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use crate::layout::HOOK_SOCKET;
+use crate::layout::{DEADLINE_SECONDS, HAN_MCP, HOOK_SOCKET};
 use crate::wire::{HookCall, HookReply, MAX_PAYLOAD_BYTES, frame};
 use crate::{report, sys};
 
 pub const BLOCK: u8 = 2;
-/// The role, and the connector, of the relay to Han's MCP server.
-pub const HAN_MCP: &str = "han-mcp";
-/// Agents are configured to wait 30 seconds for a hook, and longer where Han's validators may run.
-pub const DEADLINE_SECONDS: u32 = 27;
 /// Long enough for a gateway to restart.
 const FIRST_REPLY: Duration = Duration::from_secs(5);
 

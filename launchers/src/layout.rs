@@ -52,6 +52,11 @@ pub const CHANNEL_PORT: u16 = 18973;
 /// In a virtual machine's first file system, the modules to load, in the order of their names.
 pub const MODULES_DIR: &str = "/modules";
 
+/// Agents are configured to wait 30 seconds for a hook, and longer where Han's validators may run.
+pub const DEADLINE_SECONDS: u32 = 27;
+/// The role, and the connector, of the relay to Han's MCP server.
+pub const HAN_MCP: &str = "han-mcp";
+
 /// The files of `/etc` that are the same in every sandbox whose agent has these ids.
 pub fn system_files(user: u32, group: u32) -> [(&'static str, String); 4] {
     // The agent comes first, because under a rootless engine it shares its ids with root.

@@ -1,24 +1,24 @@
 //! The guest: everything that runs inside a sandbox, and the types that it shares with the host.
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod boot;
 #[cfg(unix)]
 pub mod channel;
 #[cfg(unix)]
 pub mod confined;
 pub mod files;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod hook;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod init;
 #[cfg(unix)]
 pub mod launch;
 pub mod layout;
 #[cfg(unix)]
 pub mod log;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod relay;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod room;
 #[cfg(unix)]
 pub mod settings;
@@ -29,7 +29,7 @@ pub mod sys;
 #[cfg(unix)]
 pub mod tree;
 pub mod wire;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub mod witness;
 
 /// Whether `name` matches `pattern`, in which one `*` stands for anything.

@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         Some((role, [scratch])) if role == files::service::ROLE => {
             files::service::main(scratch.as_ref())
         }
-        Some((role, [])) if role == hook::HAN_MCP => hook::relay_han_mcp(),
+        Some((role, [])) if role == layout::HAN_MCP => hook::relay_han_mcp(),
         Some((role, args)) if role == launchers::ssh::ROLE => launchers::ssh::main(args),
         Some((role, [])) if role == layout::DOCKER_ROLE => boot::container::docker(),
         Some((role, [])) if role == layout::OPENSHELL_ROLE => boot::container::openshell(),

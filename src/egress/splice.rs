@@ -2,10 +2,8 @@
 
 use std::io;
 use std::mem::MaybeUninit;
-use std::time::Duration;
 
 use rustix::net::{Shutdown, shutdown};
-use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
@@ -13,9 +11,11 @@ use super::link::Link;
 
 /// A read that fills this much starts a burst. Below it, a pipe costs more than it saves.
 const MESSAGE_BYTES: usize = 16 << 10;
+#[cfg(target_os = "linux")]
 const PIPE_BYTES: usize = 1 << 20;
 /// A burst that is quiet for this long gives up its pipe.
-const PAUSE: Duration = Duration::from_millis(200);
+#[cfg(target_os = "linux")]
+const PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
 
 pub async fn upload(from: &TcpStream, to: &TcpStream, link: &Link) -> io::Result<()> {
     Direction { from, to, link, is_upload: true }.carry().await
@@ -46,6 +46,7 @@ impl Direction<'_> {
                 let write = || Ok(rustix::io::write(self.to, rest)?);
                 rest = &rest[self.to.async_io(Interest::WRITABLE, write).await?..];
             }
+            #[cfg(target_os = "linux")]
             if message.len() == MESSAGE_BYTES {
                 self.carry_burst().await?;
             }
@@ -59,7 +60,10 @@ impl Direction<'_> {
     }
 
     /// The pipe is held only while bytes flow, because a user's pipes share a small allowance.
+    #[cfg(target_os = "linux")]
     async fn carry_burst(&self) -> io::Result<()> {
+        use rustix::pipe::{PipeFlags, SpliceFlags, fcntl_setpipe_size, pipe_with, splice};
+
         // Without descriptors or allowance to spare, the bytes still flow, only slower.
         let Ok((reader, writer)) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK) else {
             return Ok(());

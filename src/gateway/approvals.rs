@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use launchers::hook::DEADLINE_SECONDS;
+use launchers::layout::DEADLINE_SECONDS;
 use launchers::wire::HookReply;
 use tokio::io::AsyncReadExt;
 use tokio::net::UnixStream;

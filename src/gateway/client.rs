@@ -9,7 +9,6 @@ use std::time::Duration;
 
 use launchers::wire::frame;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::protocol::{Answer, Notice, Reply, Request, Status};
 use super::{GatewayError, SOCKET, server};
@@ -78,7 +77,10 @@ pub fn status(home: &Home) -> Result<Option<Status>, GatewayError> {
 }
 
 /// Ends the gateway, and says whether there was one. It has nothing to save, so it is simply killed.
+#[cfg(target_os = "linux")]
 pub fn stop(home: &Home) -> Result<bool, GatewayError> {
+    use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
+
     let Some(stream) = connect(home)? else { return Ok(false) };
     let kill = || {
         let pid = rustix::net::sockopt::socket_peercred(&stream)?.pid;
@@ -94,6 +96,21 @@ pub fn stop(home: &Home) -> Result<bool, GatewayError> {
         Err(rustix::io::Errno::SRCH) => Ok(true),
         result => Ok(result.map_err(io::Error::from)?),
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn stop(home: &Home) -> Result<bool, GatewayError> {
+    use rustix::process::{Pid, Signal, kill_process};
+
+    let (Some(mut stream), Some(status)) = (connect(home)?, status(home)?) else {
+        return Ok(false);
+    };
+    // While the connection is open, the id cannot have gone to another process.
+    if let Some(pid) = Pid::from_raw(status.pid.cast_signed()).filter(|_| !is_readable(&stream)) {
+        kill_process(pid, Signal::KILL).map_err(io::Error::from)?;
+        let _ = stream.read(&mut [0]);
+    }
+    Ok(true)
 }
 
 impl Subscription {

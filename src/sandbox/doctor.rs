@@ -45,6 +45,7 @@ pub fn examine(context: Context) -> Vec<Finding> {
             gateway.map(|status| format!("process {}", status.pid)).map_err(Into::into),
         ),
         native,
+        #[cfg(target_os = "linux")]
         landlock(launchers::sys::process::landlock_version()),
         other("docker", Driver::Docker),
         other("microvm", Driver::Microvm),
@@ -73,6 +74,7 @@ fn try_sandbox(context: Context) -> miette::Result<String> {
     Ok("a sandbox started and ran a command".into())
 }
 
+#[cfg(target_os = "linux")]
 fn landlock(version: u32) -> Finding {
     let (health, detail) = match version {
         0 => (Health::Warning, "not in this kernel; namespaces and seccomp still apply".into()),

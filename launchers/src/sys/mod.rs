@@ -2,11 +2,17 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
 pub mod clock;
+pub mod daemon;
+#[cfg(target_os = "linux")]
 pub mod mounts;
+#[cfg(target_os = "linux")]
 pub mod network;
+#[cfg(target_os = "linux")]
 pub mod process;
 pub mod signals;
+#[cfg(target_os = "linux")]
 pub mod supervision;
 
 /// Turns C's "-1 and `errno`" into a result.

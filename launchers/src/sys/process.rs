@@ -50,20 +50,6 @@ pub fn start_in_foreground(command: &mut Command) {
     unsafe { command.pre_exec(take_terminal) };
 }
 
-/// Has a long-lived command start in a session of its own, with none of the files that our own
-/// parent left open. A daemon that kept a pipe open would hang whoever reads from it.
-pub fn start_detached(command: &mut Command) {
-    let detach = || {
-        rustix::process::setsid()?;
-        // SAFETY: it only marks descriptors, so each stays valid until the program is replaced.
-        checked(unsafe {
-            libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC)
-        })
-    };
-    // SAFETY: the closure makes only async-signal-safe calls, and does not allocate.
-    unsafe { command.pre_exec(detach) };
-}
-
 /// The kernel's Landlock version, or 0 if it has none.
 pub fn landlock_version() -> u32 {
     const ASK_VERSION: u32 = 1;

@@ -17,6 +17,7 @@ pub fn reset() {
 }
 
 /// From now on, a crash, a signal that would end us, or the deadline exits with the block status.
+#[cfg(target_os = "linux")]
 pub fn block_call_on_any_signal(deadline_seconds: u32) {
     let harmless = [libc::SIGPIPE, libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
     let handler: extern "C" fn(c_int) = block_call;
@@ -34,6 +35,7 @@ pub fn set_deadline(seconds: u32) {
     unsafe { libc::alarm(seconds) };
 }
 
+#[cfg(target_os = "linux")]
 extern "C" fn block_call(signal: c_int) {
     let reason: &[u8] = if signal == libc::SIGALRM {
         b"DefenseClaw blocked this call unjudged: no verdict came in time.\n"

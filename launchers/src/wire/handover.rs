@@ -17,6 +17,10 @@ pub const MAX_SOCKETS: usize = 2 + MAX_HOST_PORTS;
 pub const MAX_HOST_PORTS: usize = 64;
 
 const SPACE: usize = rustix::cmsg_space!(ScmRights(MAX_SOCKETS));
+#[cfg(target_os = "linux")]
+const RECEIVING: RecvFlags = RecvFlags::CMSG_CLOEXEC;
+#[cfg(not(target_os = "linux"))]
+const RECEIVING: RecvFlags = RecvFlags::empty();
 
 pub fn send(stream: impl AsFd, sockets: &[BorrowedFd]) -> io::Result<()> {
     let mut space = [MaybeUninit::uninit(); SPACE];
@@ -31,10 +35,16 @@ pub fn send(stream: impl AsFd, sockets: &[BorrowedFd]) -> io::Result<()> {
 pub fn receive(stream: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RECEIVING)?;
     let sockets = control.drain().filter_map(|message| match message {
         RecvAncillaryMessage::ScmRights(sockets) => Some(sockets),
         _ => None,
     });
-    Ok(sockets.flatten().collect())
+    let sockets: Vec<OwnedFd> = sockets.flatten().collect();
+    if RECEIVING.is_empty() {
+        sockets
+            .iter()
+            .try_for_each(|it| rustix::io::fcntl_setfd(it, rustix::io::FdFlags::CLOEXEC))?;
+    }
+    Ok(sockets)
 }

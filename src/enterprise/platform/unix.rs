@@ -103,7 +103,7 @@ pub fn work_as(account: &Account, job: &Job) -> io::Result<Outcome> {
     // This also drops root's other groups.
     command.uid(user).gid(group);
     // It runs the user's kiro-cli, which must not get the administrator's terminal or files.
-    launchers::sys::process::start_detached(&mut command);
+    launchers::sys::daemon::start_detached(&mut command);
     let output = child::run(&mut command, serde_json::to_vec(job)?, PATIENCE)?;
     serde_json::from_slice(&output.stdout).map_err(|_| {
         let said = String::from_utf8_lossy(&output.stderr);

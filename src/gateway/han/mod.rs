@@ -7,7 +7,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use launchers::hook::HAN_MCP;
+use launchers::layout::HAN_MCP;
 use launchers::wire::{HookCall, HookReply, frame};
 use tokio::io::{AsyncReadExt, BufReader};
 use tokio::net::UnixStream;

@@ -2,7 +2,6 @@
 
 use super::docker::engine::Endpoint;
 use super::error::{DriverError, Result};
-use super::native::NativeError;
 use super::{Driver, microvm, openshell};
 use crate::image::Base;
 use crate::sandbox::lifecycle::Context;
@@ -48,10 +47,7 @@ impl Context<'_> {
             return attempt(first_fallback().unwrap_or(FALLBACKS[0]));
         }
         attempt(Driver::Native).or_else(|refusal| {
-            let cause = match refusal.downcast_ref() {
-                Some(NativeError::Isolation { failure, .. }) => failure.to_string(),
-                _ => return Err(refusal),
-            };
+            let Some(cause) = super::native::refusal(&refusal) else { return Err(refusal) };
             let Some(next) = first_fallback() else { return Err(refusal) };
             (self.note)(&format!("Using the {next} driver, as native does not work here: {cause}"));
             attempt(next)

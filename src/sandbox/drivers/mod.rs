@@ -5,6 +5,7 @@ mod docker;
 mod error;
 mod generated;
 mod microvm;
+#[cfg_attr(not(target_os = "linux"), path = "no_native.rs")]
 pub mod native;
 mod openshell;
 mod placement;

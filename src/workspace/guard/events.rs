@@ -1,5 +1,7 @@
 //! Hears of changes to folders, through inotify.
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "nothing is heard there"))]
+
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;

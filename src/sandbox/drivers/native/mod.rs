@@ -140,3 +140,11 @@ fn end_init(door: &Door, manner: Manner) -> io::Result<()> {
     }
     Ok(())
 }
+
+/// What the machine refused, if that is why a start failed.
+pub fn refusal(error: &miette::Report) -> Option<String> {
+    match error.downcast_ref()? {
+        NativeError::Isolation { failure, .. } => Some(failure.to_string()),
+        _ => None,
+    }
+}

@@ -173,7 +173,7 @@ impl Groups {
             janitor.arg(launchers::room::janitor::ROLE).arg(init.as_raw_nonzero().to_string());
             janitor.args(&self.made).env_clear().current_dir("/");
             janitor.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-            launchers::sys::process::start_detached(&mut janitor);
+            launchers::sys::daemon::start_detached(&mut janitor);
             janitor.spawn()?;
             self.made.clear();
         }
