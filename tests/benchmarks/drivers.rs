@@ -36,7 +36,8 @@ pub fn run() {
     let accelerator = std::env::var(ACCELERATOR).unwrap_or("tcg".into());
     let drivers = Drivers { bench: Bench::new(), docker_host: engine::DOCKER.host(), accelerator };
     let ours = fs::read(std::env::current_exe().unwrap()).unwrap();
-    let base = bases::archive(&bases::glibc().file("usr/bin/benchmark", 0o755, ours));
+    let base =
+        bases::archive(&bases::glibc().folder("dev", 0o755).file("usr/bin/benchmark", 0o755, ours));
     fs::write(drivers.beside("base.tar"), base).unwrap();
 
     let native = drivers.in_running("native", |drivers| drivers.hook());
@@ -73,7 +74,7 @@ impl Drivers {
         let title =
             format!("microvm ({}): start a sandbox, run `true`, remove it", self.accelerator);
         race(&title, 5, contenders.into());
-        let send = format!("{} > $(ls /dev/vport*)", zeroes(128));
+        let send = format!("until ls /dev/vport*; do :; done; {} > $(ls /dev/vport*)", zeroes(128));
         let send = self.bare_machine("send", &send);
         report(hook, native_hook, channel, median_rate(send));
     }
