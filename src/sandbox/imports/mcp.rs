@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use launchers::hook::HAN_MCP;
+use launchers::layout::HAN_MCP;
 use launchers::layout::{BIN_DIR, GUEST_NAME};
 use serde_json::{Map, Value, json};
 
