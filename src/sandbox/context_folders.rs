@@ -54,8 +54,5 @@ pub fn readmit(folders: &[PathBuf], project: &Path, state: &Path) -> Result<(), 
 /// Whether `path` goes by way of a link that lies in `project`.
 pub(super) fn leads_through(path: &Path, project: &Path) -> bool {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    path.ancestors().filter(|part| part.is_symlink()).any(|link| {
-        let folder = link.parent().and_then(|folder| folder.canonicalize().ok());
-        folder.is_none_or(|folder| folder.starts_with(project))
-    })
+    project::follow(&path, |step| step.starts_with(project) && step.is_symlink()).is_none()
 }

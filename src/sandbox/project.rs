@@ -1,7 +1,7 @@
 //! Decides whether a folder may be handed to an agent.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use miette::Diagnostic;
 
@@ -80,6 +80,33 @@ pub fn admit(folder: &Path, state: &Path) -> Result<PathBuf, ProjectError> {
 pub fn readmit(project: &Path, state: &Path) -> Result<(), ProjectError> {
     let path = admit(project, state)?;
     if path == project { Ok(()) } else { Err(ProjectError::Moved(project.into(), path)) }
+}
+
+/// Where an absolute path leads, unless a step on the way `is_barred`. Each link is followed by
+/// hand, because one that leads into a project may be led out again by one of the agent's.
+pub fn follow(path: &Path, is_barred: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+    const AS_MANY_AS_LINUX_FOLLOWS: usize = 40;
+    let (mut real, mut rest, mut links) = (PathBuf::new(), path.to_owned(), 0);
+    while let Some(part) = rest.components().next() {
+        let after: PathBuf = rest.components().skip(1).collect();
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir => drop(real.pop()),
+            part => real.push(part),
+        }
+        if is_barred(&real) || links > AS_MANY_AS_LINUX_FOLLOWS {
+            return None;
+        }
+        rest = match real.read_link() {
+            Ok(target) => {
+                links += 1;
+                real.pop();
+                target.join(after)
+            }
+            Err(_) => after,
+        };
+    }
+    Some(real)
 }
 
 pub fn user_home() -> Option<PathBuf> {

@@ -144,3 +144,12 @@ fn no_commit_takes_a_cover_for_the_file_after_the_index_has_changed() {
     world.exec("git checkout -q other; echo x >>README; git commit -qam work").succeeds();
     assert_eq!(world.host("git show HEAD:.env HEAD:app.env"), "hunter2\n22\n");
 }
+
+#[test]
+fn no_chain_of_links_through_the_project_chooses_a_context_folder() {
+    let world = World::new(Account::Ordinary);
+    world.host("mkdir ../private; ln -s project/docs ../docs");
+    world.agent("ln -s ../private docs");
+    world.inside(&["--context", "../docs"], "true").exits(1).says("is now a link");
+    world.inside(&["--context", "../private"], "true").succeeds();
+}
