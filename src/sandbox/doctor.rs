@@ -81,7 +81,7 @@ fn landlock(version: u32) -> Finding {
         1..9 => (Health::Warning, format!("version {version}, which cannot guard sockets")),
         _ => (Health::Ready, format!("version {version}")),
     };
-    let remedy = "before Landlock 9, keep the sockets of host programs out of the project";
+    let remedy = "before Landlock 9, keep the sockets of host programs out of build folders";
     let remedy = (health == Health::Warning).then(|| remedy.into());
     Finding { check: "landlock", health, detail, remedy }
 }

@@ -1,6 +1,6 @@
 //! The drivers: one conformance suite that all of them pass, and what is particular to each.
 
-mod bases;
+pub mod bases;
 mod choice;
 mod conformance;
 mod docker;

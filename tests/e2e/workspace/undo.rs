@@ -186,3 +186,18 @@ fn a_snapshot_that_a_power_cut_damaged_is_never_restored_or_built_on() {
     world.sandbox("undo").succeeds();
     assert_eq!(world.host("cat file"), "1\n");
 }
+
+#[test]
+fn on_another_base_the_hosts_build_folders_stay_intact() {
+    use crate::drivers::bases;
+
+    let world = repository(Account::Ordinary);
+    world.write(&world.home.join("base.tar"), bases::archive(&bases::glibc()));
+    world.host("echo node_modules >.gitignore; mkdir node_modules; echo hosts >node_modules/a");
+    let run = |script| {
+        world.run(&["sandbox", "run", "shell", "--base", "../base.tar", "--", "sh", "-c", script])
+    };
+    assert_eq!(run("ls node_modules; echo agents >node_modules/a").succeeds().stdout, "");
+    run("cat node_modules/a").prints("agents");
+    assert_eq!(world.host("cat node_modules/a"), "hosts\n");
+}
