@@ -126,11 +126,16 @@ fn end_init(door: &Door, manner: Manner) -> io::Result<()> {
     };
     // Only init holds the other end, so a request that is taken shows that the id was still its own.
     let request = if manner == Manner::Gentle { Request::Stop } else { Request::Status };
-    if door.send(&request).is_err() {
-        return Ok(());
+    let is_taken = door.send(&request).is_ok();
+    if !is_taken {
+        // At its limit of tasks, init closes a stream unread. It then still listens, under that id.
+        let Ok(Some(again)) = Door::open(&door.folder) else { return Ok(()) };
+        if rustix::net::sockopt::socket_peercred(&again.stream)?.pid != pid {
+            return Ok(());
+        }
     }
     let ends = |patience| poll(&mut [PollFd::new(&init, PollFlags::IN)], Some(patience));
-    if manner == Manner::Forced || ends(&STOP_PATIENCE)? == 0 {
+    if manner == Manner::Forced || !is_taken || ends(&STOP_PATIENCE)? == 0 {
         let _ = pidfd_send_signal(&init, Signal::KILL);
         if ends(&STOP_PATIENCE)? == 0 {
             return Err(io::Error::other(
