@@ -60,8 +60,8 @@ impl Children {
         let (changes, reports) = io::pipe()?;
         // Locked first, so that the reaper cannot collect the child before it is in the table.
         let mut table = lock(&self.table);
+        keep_reserve_from(command);
         let child = command.spawn()?;
-        keep_reserve_from(Pid::from_child(&child));
         table.watched.insert(Pid::from_child(&child), reports);
         table.any_alive = true;
         self.changed.notify_all();
@@ -133,13 +133,12 @@ impl Table {
     }
 }
 
-/// Gives `child` a lower limit on tasks than ours, so that we can still answer after a runaway fork.
-fn keep_reserve_from(child: Pid) {
+/// Gives a command a lower limit on tasks than ours, so that we can still answer after a runaway fork.
+fn keep_reserve_from(command: &mut Command) {
     const RESERVE: u64 = 64;
     if let Some(ours) = process::getrlimit(process::Resource::Nproc).current {
         let theirs = Some(ours - RESERVE.min(ours / 2));
         let limit = process::Rlimit { current: theirs, maximum: theirs };
-        // It may have ended already.
-        let _ = process::prlimit(Some(child), process::Resource::Nproc, limit);
+        crate::sys::process::start_with_task_limit(command, limit);
     }
 }

@@ -34,6 +34,13 @@ impl FreshProcess {
     }
 }
 
+/// Has the limit hold from before the command can start anything else.
+pub fn start_with_task_limit(command: &mut Command, limit: rustix::process::Rlimit) {
+    let set = move || Ok(rustix::process::setrlimit(rustix::process::Resource::Nproc, limit)?);
+    // SAFETY: the closure makes one system call, and does not allocate.
+    unsafe { command.pre_exec(set) };
+}
+
 /// Has the command start in a new process group that owns the terminal on its standard input.
 pub fn start_in_foreground(command: &mut Command) {
     let take_terminal = || {
