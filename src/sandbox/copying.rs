@@ -11,7 +11,7 @@ use launchers::wire::{CHUNK_BYTES, Reply, Run};
 
 use super::piped::Piped;
 use super::run::new_run;
-use super::{Folder, Record};
+use super::{Folder, Record, door};
 use crate::workspace::copy::{self, Copy, Inside, Process};
 
 /// Git may think for long over a large history before it says anything.
@@ -91,6 +91,15 @@ impl Command {
                 String::from_utf8_lossy(&self.complaint).trim()
             ))),
             _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Command {
+    /// Waits for its end, since a sandbox does not stop while it has a command.
+    fn drop(&mut self) {
+        if self.status.is_none() {
+            door::hang_up(&self.piped.stream);
         }
     }
 }

@@ -14,6 +14,8 @@ use crate::socket;
 
 pub const FILE: &str = "guest.sock";
 const PATIENCE: Duration = Duration::from_secs(10);
+/// More than a killed command can have left on the way.
+const MAX_PARTING_BYTES: u64 = 16 << 20;
 
 /// A stream to a guest, on which one request can be made.
 pub struct Door {
@@ -100,7 +102,13 @@ impl Hold {
 impl Drop for Hold {
     /// Returns once the sandbox has stopped, if nothing else keeps it.
     fn drop(&mut self) {
-        let _ = self.0.set_read_timeout(Some(PATIENCE));
-        let _ = self.0.shutdown(Shutdown::Write).and_then(|()| (&self.0).read(&mut [0]));
+        hang_up(&self.0);
     }
+}
+
+/// Ends a request, and waits for the guest to have done with it.
+pub fn hang_up(stream: &UnixStream) {
+    let _ = stream.set_read_timeout(Some(PATIENCE));
+    let rest = &mut stream.take(MAX_PARTING_BYTES);
+    let _ = stream.shutdown(Shutdown::Write).and_then(|()| io::copy(rest, &mut io::sink()));
 }

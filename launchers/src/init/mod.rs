@@ -69,7 +69,10 @@ struct Init {
 
 #[derive(Default)]
 struct State {
+    /// Commands that have not ended.
     sessions: usize,
+    /// Commands whose viewers have not yet heard how they ended.
+    untold: usize,
     main: Option<Arc<Session>>,
     stays: bool,
     holds: usize,
@@ -98,7 +101,7 @@ pub fn serve(sockets: Sockets, starter: UnixStream) -> ! {
         let _ = init.answer(starter);
         // A starter that died before asking for anything must not leave a sandbox behind.
         if init.wind_down_if_idle() {
-            init.sockets.door.leave();
+            init.leave();
         }
     });
     thread::spawn(move || {
@@ -153,13 +156,13 @@ impl Init {
                 drop(state);
                 let _ = frame::write(&stream, &Reply::Done).and_then(|()| (&stream).read(&mut [0]));
                 lock(&self.state).holds -= 1;
-                if self.wind_down_if_idle() { self.sockets.door.leave() } else { Ok(()) }
+                if self.wind_down_if_idle() { self.leave() } else { Ok(()) }
             }
             Request::Stop => {
                 lock(&self.state).stopping = true;
                 self.wind_down();
                 let state = lock(&self.state);
-                drop(self.session_ended.wait_timeout_while(state, FAREWELL, |s| s.sessions > 0));
+                drop(self.session_ended.wait_timeout_while(state, FAREWELL, |s| s.untold > 0));
                 self.sockets.door.leave();
             }
             Request::Namespaces => {
@@ -184,7 +187,7 @@ impl Init {
                 // The sandbox is over before the host hears, so that it can delete it at once.
                 let is_last = self.wind_down_if_idle();
                 let refused = refuse(&stream, &error);
-                return if is_last { self.sockets.door.leave() } else { refused };
+                return if is_last { self.leave() } else { refused };
             }
         };
         session.begin(stream, run.detached);
@@ -194,21 +197,15 @@ impl Init {
         if run.main {
             state.main = None;
         }
-        let is_last = state.sessions == 1 && state.may_end();
-        state.stopping |= is_last;
+        // Before the host hears, so that whatever it does next finds the command gone.
+        state.sessions -= 1;
         drop(state);
-        if is_last {
-            self.wind_down();
-        }
+        let is_last = self.wind_down_if_idle();
         self.sockets.door.settle();
         session.finish(status);
-        lock(&self.state).sessions -= 1;
+        lock(&self.state).untold -= 1;
         self.session_ended.notify_all();
-        // Two sessions that end together each see the other above.
-        if is_last || self.wind_down_if_idle() {
-            self.sockets.door.leave();
-        }
-        Ok(())
+        if is_last { self.leave() } else { Ok(()) }
     }
 
     fn start_session(
@@ -225,6 +222,7 @@ impl Init {
         let (handles, output) = spawn::spawn(run, &self.children)?;
         let session = Arc::new(Session::new(handles, &self.children, run));
         state.sessions += 1;
+        state.untold += 1;
         if run.main {
             state.main = Some(session.clone());
         }
@@ -247,6 +245,12 @@ impl Init {
     fn wind_down(&self) {
         self.children.end_all();
         self.sockets.door.shut();
+    }
+
+    /// Exits once every viewer has its command's status.
+    fn leave(&self) -> ! {
+        drop(self.session_ended.wait_while(lock(&self.state), |state| state.untold > 0));
+        self.sockets.door.leave()
     }
 }
 
