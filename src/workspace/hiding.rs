@@ -4,6 +4,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::files::Files;
+use super::git::frozen::escaped;
 use super::git::{Tracked, Version};
 use super::rules::Secrecy;
 use crate::policy::redact;
@@ -42,13 +43,7 @@ fn holds_secret(contents: &[u8]) -> bool {
 
 /// The line of an exclude file for this name at any depth, as the agent can rename its folder.
 pub fn exclude_line(path: &Path) -> Vec<u8> {
-    let escaped =
-        path.file_name().unwrap_or_default().as_bytes().iter().flat_map(|&byte| match byte {
-            b'\n' | b'\r' => vec![b'?'],
-            b'*' | b'?' | b'[' | b'\\' | b' ' => vec![b'\\', byte],
-            _ => vec![byte],
-        });
-    b"**/".iter().copied().chain(escaped).chain(*b"\n").collect()
+    [b"**/", &escaped(path.file_name().unwrap_or_default().as_bytes())[..], b"\n"].concat()
 }
 
 /// The line of an attributes file that gives this path, from the checkout's top, our filter.

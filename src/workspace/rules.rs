@@ -145,6 +145,15 @@ impl Rules {
         self.writable.matches(path)
     }
 
+    pub fn has_writable(&self) -> bool {
+        self.writable.0.is_some()
+    }
+
+    /// Each pattern as its names.
+    pub fn protected_and_templates(&self) -> (&[Vec<String>], &[Vec<String>]) {
+        (&self.table.protected.0, &self.table.templates.0)
+    }
+
     pub fn has_build_name(&self, name: &OsStr) -> bool {
         name.to_str().is_some_and(|name| self.table.build_folders.contains(name))
     }

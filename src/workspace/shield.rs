@@ -117,11 +117,11 @@ fn prepare_live(
         it.state.unflushed = history.files_of(&point);
     }
 
-    let git = private::make(home, project, &repositories, &configs, &it.folder.join(PRIVATE_GIT))?;
-    it.state.pairs = git.pairs;
-    for (top, file) in git.exclude_files {
+    let git_folder = it.folder.join(PRIVATE_GIT);
+    let mut git = private::make(project, &repositories, &configs, &git_folder)?;
+    for (top, file) in &git.exclude_files {
         let mut names = file.iter();
-        let folder = it.folder.join(PRIVATE_GIT).join(names.next().unwrap_or_default());
+        let folder = git_folder.join(names.next().unwrap_or_default());
         it.state.exclude_files.push((top.into(), folder.into(), names.as_path().into()));
     }
     it.cover_left_out(&snapshot.files)?;
@@ -141,7 +141,9 @@ fn prepare_live(
     known_secrets.add(&covered.hidden)?;
     it.shield.hidden.extend(covered.hidden.into_iter().map(|(path, _)| path));
     // The writable ones last, as a read-only folder makes all that is beneath it read-only too.
-    it.shield.covers.extend(covered.covers.into_iter().chain(diverted).chain(git.covers));
+    it.shield.covers.extend(covered.covers.into_iter().chain(diverted));
+    it.state.pairs = git.seed(home, project, &git_folder, &it.shield.covers, &it.rules)?;
+    it.shield.covers.extend(git.covers);
     it.finish()
 }
 

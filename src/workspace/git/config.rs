@@ -109,6 +109,12 @@ impl Config {
         Ok(Self { worktree: worktree.into(), settings })
     }
 
+    pub fn is_sparse(&self) -> bool {
+        let chosen = self.settings.iter().rfind(|it| it.key == "core.sparsecheckout");
+        let means_no = |it: &str| ["false", "no", "off", "0", ""].contains(&&*it.to_lowercase());
+        chosen.is_some_and(|it| !means_no(&it.value))
+    }
+
     /// For `/etc/gitconfig`.
     pub fn personal_file(&self) -> String {
         render(

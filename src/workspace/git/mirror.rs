@@ -1,5 +1,6 @@
 //! Keeps the shared files of a real git directory and of the sandbox's likeness of it the same.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -10,6 +11,8 @@ use launchers::confined::{Edit, Kind, Root, Status};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+use super::frozen::{self, Frozen};
+use super::index::Index;
 use super::inert::is_inert;
 use super::{GitDir, index_merge};
 use crate::digest::Digest;
@@ -17,6 +20,7 @@ use crate::home::Home;
 use crate::workspace::error::{Result, about, if_present};
 use crate::workspace::files::{Files, Names, beneath};
 use crate::workspace::history::capture::has_settled;
+use crate::workspace::rules::Rules;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
 /// In a lock of ours, so that we know one that we were killed holding.
@@ -37,14 +41,16 @@ pub struct Pair {
     pub top: String,
     pub prefix: OsString,
     pub uses_sha256: bool,
+    pub frozen: Option<Frozen>,
     /// Each file as it was when both sides last agreed.
     agreed: BTreeMap<OsString, Agreed>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Agreed {
-    digest: Digest,
-    /// By side: a status that is known to mean this digest.
+    /// By side. They differ for an index that has the marks of [`Frozen`].
+    digests: [Digest; 2],
+    /// By side: a status that is known to mean its digest.
     statuses: [Option<Status>; 2],
 }
 
@@ -76,18 +82,32 @@ pub struct Outcome {
     /// The names of all locks that did, on either side.
     pub awaited: BTreeSet<OsString>,
     pub notices: Vec<String>,
+    /// Files that stay as they were, though the agent's git has moved on to other versions.
+    pub left_behind: Vec<PathBuf>,
 }
 
 impl Pair {
     pub fn new(real: GitDir, top: String, prefix: &Path, uses_sha256: bool) -> Self {
-        Self { real, top, prefix: prefix.into(), uses_sha256, agreed: BTreeMap::new() }
+        Self {
+            real,
+            top,
+            prefix: prefix.into(),
+            uses_sha256,
+            frozen: None,
+            agreed: BTreeMap::new(),
+        }
     }
 
     /// Whether the two differ at most in what only saves reading.
     pub fn agrees_like(&self, other: &Self) -> bool {
         let [ours, theirs] =
-            [self, other].map(|pair| pair.agreed.iter().map(|(path, it)| (path, it.digest)));
+            [self, other].map(|pair| pair.agreed.iter().map(|(path, it)| (path, it.digests)));
         ours.eq(theirs)
+    }
+
+    /// Whether the sandbox has a file of this name for a purpose of ours.
+    fn keeps_apart(&self, path: &Path) -> bool {
+        self.frozen.is_some() && path == frozen::PATTERNS_FILE
     }
 
     fn place(&self, side: usize, path: &Path) -> PathBuf {
@@ -128,12 +148,35 @@ impl Mirror {
     }
 
     /// If git cannot join them, the user's stays.
-    fn join_indexes(&mut self, pair: &Pair, agents: &[u8]) -> io::Result<Vec<u8>> {
+    fn join_indexes(&self, pair: &Pair, users: &[u8], agents: &[u8]) -> io::Result<Vec<u8>> {
         let base = if_present(fs_err::read(&self.base_index))?.unwrap_or_default();
-        let users =
-            read(&mut self.real, INDEX.as_ref())?.map(|(bytes, _)| bytes).unwrap_or_default();
-        let joined = index_merge::merge(&self.home, pair.uses_sha256, [&base, &users, agents]);
-        Ok(joined.unwrap_or(users))
+        let joined = index_merge::merge(&self.home, pair.uses_sha256, [&base, users, agents]);
+        Ok(joined.unwrap_or_else(|_| users.into()))
+    }
+
+    /// One side's index as the other is to have it, and the files that this leaves behind.
+    fn convert_index<'a>(
+        &mut self,
+        pair: &Pair,
+        step: &Step,
+        bytes: &'a [u8],
+        rules: &Rules,
+    ) -> io::Result<Option<(Cow<'a, [u8]>, Vec<PathBuf>)>> {
+        if !step.is_export() {
+            let both = pair.frozen.as_ref().zip(Index::parse(bytes, pair.uses_sha256));
+            let marked = both.and_then(|(frozen, users)| frozen.mark(&users, rules));
+            return Ok(Some((marked.map_or(bytes.into(), Into::into), Vec::new())));
+        }
+        let users = read(&mut self.real, INDEX.as_ref())?.map(|it| it.0).unwrap_or_default();
+        let joined: Cow<[u8]> =
+            if step.merges { self.join_indexes(pair, &users, bytes)?.into() } else { bytes.into() };
+        let Some(frozen) = &pair.frozen else { return Ok(Some((joined, Vec::new()))) };
+        // One that we cannot take the marks off would hide changes from the user's git.
+        let Some(agents) = Index::parse(&joined, pair.uses_sha256) else { return Ok(None) };
+        let users = Index::parse(&users, pair.uses_sha256);
+        let left = users.as_ref().map(|users| frozen.left_behind(users, &agents, rules));
+        let unmarked = Frozen::unmark(&agents, users.as_ref());
+        Ok(Some((unmarked.map_or(joined, Into::into), left.unwrap_or_default())))
     }
 
     /// Shows `visit` each folder in which a shared file can change.
@@ -146,22 +189,37 @@ impl Mirror {
     }
 
     /// Fills a private directory that nobody uses yet.
-    pub fn seed(&mut self, pair: &mut Pair) -> Result<()> {
+    pub fn seed(
+        &mut self,
+        pair: &mut Pair,
+        rules: &Rules,
+        freeze: impl Fn(Option<&Index>) -> Option<Frozen>,
+    ) -> Result<()> {
         let owner = Some(self.real.status()?.owner);
+        pair.frozen = freeze(None);
         for (folder, entry) in pair.real.list(&mut self.real, "".as_ref())?.entries() {
             let (path, status) = (folder.join(&entry.item.name), entry.item.status);
             let is_settled = has_settled(status.changed) && has_settled(status.modified);
             let Some((bytes, modified)) = read(&mut self.real, &path)? else { continue };
-            let target = pair.place(PRIVATE, &path);
-            self.private.create_folders(&pair.place(PRIVATE, folder), owner)?;
-            self.private.edit(&target, &Edit::File { mode: 0o644, modified }, owner, &bytes[..])?;
-            if path == Path::new(INDEX) {
+            let mut marked = None;
+            if pair.keeps_apart(&path) {
+                continue;
+            } else if *path == *INDEX {
                 self.keep_base_index(&bytes)?;
+                if let Some(index) = Index::parse(&bytes, pair.uses_sha256) {
+                    pair.frozen = freeze(Some(&index));
+                    marked = pair.frozen.as_ref().and_then(|frozen| frozen.mark(&index, rules));
+                }
             }
+            let (target, copy) = (pair.place(PRIVATE, &path), marked.as_ref().unwrap_or(&bytes));
+            self.private.create_folders(&pair.place(PRIVATE, folder), owner)?;
+            self.private.edit(&target, &Edit::File { mode: 0o644, modified }, owner, &copy[..])?;
             // The copy has the same old time, so any write to it will show.
             let copied = self.private.item(&target)?.map(|item| item.status);
             let statuses = [Some(status), copied].map(|status| status.filter(|_| is_settled));
-            pair.agreed.insert(path.into(), Agreed { digest: Digest::of(&bytes), statuses });
+            let digest = Digest::of(&bytes);
+            let digests = [digest, marked.map_or(digest, |marked| Digest::of(&marked))];
+            pair.agreed.insert(path.into(), Agreed { digests, statuses });
         }
         Ok(())
     }
@@ -174,13 +232,12 @@ impl Mirror {
         if pair.real.has_state && (!real.contains_key(head) || !private.contains_key(head)) {
             return Ok(Vec::new());
         }
-        let agreed =
-            |pair: &Pair, path: &Path| pair.agreed.get(path.as_os_str()).map(|it| it.digest);
         let known: Vec<PathBuf> = pair.agreed.keys().map(Into::into).collect();
         let mut steps = Vec::new();
         for path in real.keys().chain(private.keys()).chain(&known).collect::<BTreeSet<_>>() {
             let now = [real.get(path).copied(), private.get(path).copied()];
-            let base = agreed(pair, path);
+            let base =
+                pair.agreed.get(path.as_os_str()).map_or([None; 2], |it| it.digests.map(Some));
             let step = |from: usize| Step {
                 path: path.clone(),
                 from,
@@ -189,16 +246,17 @@ impl Mirror {
                 displaced: None,
                 merges: false,
             };
-            if now[REAL] == now[PRIVATE] {
-                if base != now[REAL] {
-                    agree(pair, path, now[REAL]);
-                }
-            } else if now[REAL] == base {
+            let is_agents_news = now[PRIVATE] != base[PRIVATE];
+            if now == base || pair.keeps_apart(path) {
+                continue;
+            } else if now[REAL] == now[PRIVATE] && (is_agents_news || path != INDEX) {
+                agree(pair, path, now[REAL].map(|digest| [digest; 2]));
+            } else if now[REAL] == base[REAL] {
                 steps.push(step(PRIVATE));
-            } else if path == Path::new(INDEX) && now[PRIVATE] != base && !now.contains(&None) {
+            } else if path == INDEX && is_agents_news && !now.contains(&None) {
                 steps.push(Step { merges: true, ..step(PRIVATE) });
             } else {
-                if now[PRIVATE].is_some() && now[PRIVATE] != base && path.starts_with("refs") {
+                if now[PRIVATE].is_some() && is_agents_news && path.starts_with("refs") {
                     let name = format!(
                         "{DISPLACED}/{}",
                         now[PRIVATE].map(|it| it.short()).unwrap_or_default()
@@ -227,6 +285,7 @@ impl Mirror {
         &mut self,
         pair: &mut Pair,
         steps: &[Step],
+        rules: &Rules,
         outcome: &mut Outcome,
     ) -> Result<()> {
         let is_foreign = steps.iter().any(Step::is_export).then(|| pair.real.foreign_branches());
@@ -236,7 +295,7 @@ impl Mirror {
             {
                 continue;
             }
-            match self.copy(pair, step, outcome) {
+            match self.copy(pair, step, rules, outcome) {
                 // The agent can make its own side whatever it likes, and has only itself to blame.
                 Err(_) if !step.is_export() => {}
                 // A ref that cannot exist beside one of the user's, as `a/b` cannot beside `a`.
@@ -249,7 +308,13 @@ impl Mirror {
         Ok(self.private.finish()?)
     }
 
-    fn copy(&mut self, pair: &mut Pair, step: &Step, outcome: &mut Outcome) -> io::Result<()> {
+    fn copy(
+        &mut self,
+        pair: &mut Pair,
+        step: &Step,
+        rules: &Rules,
+        outcome: &mut Outcome,
+    ) -> io::Result<()> {
         let to = 1 - step.from;
         let source = read(self.side(step.from), &pair.place(step.from, &step.path))?;
         // If it has changed again, we hear of that and come back.
@@ -260,8 +325,11 @@ impl Mirror {
             return Ok(());
         }
         let bytes = source.as_ref().map_or(&[][..], |(bytes, _)| bytes);
-        // The sandbox's index then counts as unchanged, so the next pass gives it the joined one.
-        let joined = step.merges.then(|| self.join_indexes(pair, bytes)).transpose()?;
+        let converted = match *step.path == *INDEX && source.is_some() {
+            true => self.convert_index(pair, step, bytes, rules)?,
+            false => Some((bytes.into(), Vec::new())),
+        };
+        let Some((copy, left_behind)) = converted else { return Ok(()) };
         let owner = Some(self.real.status()?.owner);
         let target = pair.place(to, step.displaced.as_ref().unwrap_or(&step.path));
         let root = self.side(to);
@@ -283,7 +351,7 @@ impl Mirror {
                 mode: 0o644,
                 modified: *modified,
             });
-            root.edit(&target, &edit, owner, joined.as_deref().unwrap_or(bytes)).map(|()| true)
+            root.edit(&target, &edit, owner, &copy[..]).map(|()| true)
         })();
         root.edit(&lock, &Edit::Remove, None, io::empty())?;
         // An empty folder would stand in the way of a ref, or look like a rebase under way.
@@ -302,8 +370,17 @@ impl Mirror {
                 displaced.display()
             )),
             (true, None) => {
-                agree(pair, &step.path, step.digest);
-                if step.path == Path::new(INDEX) {
+                let by_side = |digest| {
+                    let mut digests = [digest; 2];
+                    // A joined index counts as a change of the user's, which the next pass sends in.
+                    if matches!(copy, Cow::Owned(_)) && !step.merges {
+                        digests[to] = Digest::of(&copy);
+                    }
+                    digests
+                };
+                agree(pair, &step.path, step.digest.map(by_side));
+                outcome.left_behind.extend(left_behind);
+                if *step.path == *INDEX {
                     self.keep_base_index(bytes)?;
                 }
             }
@@ -320,12 +397,14 @@ impl Mirror {
             let place = pair.place(side, &path);
             let agreed = pair.agreed.get_mut(path.as_os_str());
             let digest = match agreed {
-                Some(agreed) if agreed.statuses[side] == Some(status) => agreed.digest,
+                Some(agreed) if agreed.statuses[side] == Some(status) => agreed.digests[side],
                 agreed => {
                     let is_settled = has_settled(status.changed);
                     let Some((bytes, _)) = read(self.side(side), &place)? else { continue };
                     let digest = Digest::of(&bytes);
-                    if let Some(agreed) = agreed.filter(|it| it.digest == digest && is_settled) {
+                    if let Some(agreed) =
+                        agreed.filter(|it| it.digests[side] == digest && is_settled)
+                    {
                         agreed.statuses[side] = Some(status);
                     }
                     digest
@@ -341,9 +420,9 @@ impl Mirror {
     }
 }
 
-fn agree(pair: &mut Pair, path: &Path, digest: Option<Digest>) {
-    match digest {
-        Some(digest) => pair.agreed.insert(path.into(), Agreed { digest, statuses: [None; 2] }),
+fn agree(pair: &mut Pair, path: &Path, digests: Option<[Digest; 2]>) {
+    match digests {
+        Some(digests) => pair.agreed.insert(path.into(), Agreed { digests, statuses: [None; 2] }),
         None => pair.agreed.remove(path.as_os_str()),
     };
 }

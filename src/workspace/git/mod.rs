@@ -7,6 +7,8 @@
 pub mod command;
 pub mod config;
 mod dir;
+pub mod frozen;
+mod index;
 mod index_merge;
 mod inert;
 pub mod mirror;

@@ -31,6 +31,15 @@ pub fn blob_id(contents: &[u8], uses_sha256: bool) -> String {
     id(header.as_bytes().chain(contents), uses_sha256).unwrap_or_default()
 }
 
+/// The checksum that ends one of git's files.
+pub fn checksum(bytes: &[u8], uses_sha256: bool) -> Vec<u8> {
+    if uses_sha256 {
+        sha2::Sha256::digest(bytes).to_vec()
+    } else {
+        sha1::Sha1::digest(bytes).to_vec()
+    }
+}
+
 fn id(contents: impl Read, uses_sha256: bool) -> io::Result<String> {
     fn hash<D: Digest>(mut contents: impl Read) -> io::Result<String> {
         let (mut hasher, mut chunk) = (D::new(), [0; 16 << 10]);

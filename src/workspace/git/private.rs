@@ -11,11 +11,14 @@ use launchers::wire::Cover;
 
 use super::command::alternates;
 use super::config::Config;
+use super::frozen::{self, Frozen};
+use super::index::Index;
 use super::mirror::{Mirror, Pair};
 use super::{Checkout, Repositories};
 use crate::home::Home;
 use crate::workspace::error::Result;
-use crate::workspace::files::beneath;
+use crate::workspace::files::{Files, beneath};
+use crate::workspace::rules::Rules;
 
 /// Beneath a private git directory, where the real one's objects show.
 const BORROWED: &str = "host";
@@ -24,7 +27,8 @@ pub const EXCLUDE_FILE: &str = "info/exclude";
 #[derive(Default)]
 pub struct Private {
     pub covers: Vec<Cover>,
-    pub pairs: Vec<Pair>,
+    /// Each with its checkout's folder, if our patterns can be used there.
+    pairs: Vec<(Pair, Option<PathBuf>)>,
     /// Each checkout's folder, and its file of patterns to ignore as a path beneath `folder`.
     pub exclude_files: Vec<(PathBuf, PathBuf)>,
 }
@@ -33,6 +37,8 @@ struct Builder<'a> {
     project: &'a Path,
     folder: &'a Path,
     tops: &'a [PathBuf],
+    /// The repositories in which the user has a sparse checkout, whose patterns must stand.
+    sparse: Vec<&'a Path>,
     root: Root,
     owner: Option<(u32, u32)>,
     made: Private,
@@ -40,7 +46,6 @@ struct Builder<'a> {
 
 /// `folder` is empty. There is one of `configs` for each checkout.
 pub fn make(
-    home: &Home,
     project: &Path,
     repositories: &Repositories,
     configs: &[Config],
@@ -48,7 +53,10 @@ pub fn make(
 ) -> Result<Private> {
     let owner = Some(Root::open(project)?.status()?.owner);
     let (tops, root) = (&repositories.tops, Root::open(folder)?);
-    let mut builder = Builder { project, folder, tops, root, owner, made: Private::default() };
+    let sparse = repositories.checkouts.iter().zip(configs).filter(|(_, it)| it.is_sparse());
+    let sparse = sparse.map(|(checkout, _)| &*checkout.common_dir).collect();
+    let mut builder =
+        Builder { project, folder, tops, sparse, root, owner, made: Private::default() };
     for top in tops {
         let (private, inside) = builder.locate(top);
         builder.root.create_folders(&private, owner)?;
@@ -67,9 +75,10 @@ pub fn make(
         builder.root.create_folders(&private, owner)?;
         let mut names = private.iter();
         let top = names.next().unwrap_or_default().to_string_lossy().into_owned();
-        let mut pair = Pair::new(git_dir, top, names.as_path(), checkout.uses_sha256());
-        Mirror::open(home, folder, &pair)?.map_or(Ok(()), |mut it| it.seed(&mut pair))?;
-        builder.made.pairs.push(pair);
+        let own = repositories.checkouts.iter().find(|it| it.git_dir == git_dir.path());
+        let worktree = own.filter(|it| builder.freezes(it)).map(|it| it.worktree.clone());
+        let pair = Pair::new(git_dir, top, names.as_path(), checkout.uses_sha256());
+        builder.made.pairs.push((pair, worktree));
     }
     for (index, (checkout, config)) in repositories.checkouts.iter().zip(configs).enumerate() {
         builder.add_checkout(index, checkout, config)?;
@@ -77,7 +86,53 @@ pub fn make(
     Ok(builder.made)
 }
 
+impl Private {
+    /// Brings in the refs and the index, once all the other `covers` are known.
+    pub fn seed(
+        &mut self,
+        home: &Home,
+        project: &Path,
+        folder: &Path,
+        covers: &[Cover],
+        rules: &Rules,
+    ) -> Result<Vec<Pair>> {
+        let (mut root, owner) = (Root::open(folder)?, Root::open(project)?.status()?.owner);
+        let read_only = covers.iter().filter(|it| !it.writable).map(|it| Path::new(&it.target));
+        let mut pairs = Vec::new();
+        for (mut pair, worktree) in std::mem::take(&mut self.pairs) {
+            let top = worktree.as_ref().and_then(|it| it.strip_prefix(project).ok());
+            let freeze = |index: Option<&Index>| {
+                let (top, worktree) = top.zip(worktree.as_ref())?;
+                let within = read_only.clone().filter_map(|it| it.strip_prefix(worktree).ok());
+                Some(Frozen::new(top, within, index, rules))
+            };
+            if let Some(mut mirror) = Mirror::open(home, folder, &pair)? {
+                mirror.seed(&mut pair, rules, freeze)?;
+            }
+            let excludes = self.exclude_files.iter().find(|(it, _)| Some(&**it) == top);
+            if let Some((frozen, (_, excludes))) = pair.frozen.as_ref().zip(excludes) {
+                let patterns = Path::new(&pair.top).join(&pair.prefix).join(frozen::PATTERNS_FILE);
+                write(&mut root, &patterns, &frozen.checked_out(rules), Some(owner))?;
+                // The user's come last, so that our exceptions undo none of them.
+                let users = root.read_start(excludes)?.unwrap_or_default();
+                root.edit(excludes, &Edit::Remove, None, io::empty())?;
+                write(&mut root, excludes, &[frozen.ignored(rules), users].concat(), Some(owner))?;
+            }
+            pairs.push(pair);
+        }
+        Ok(pairs)
+    }
+}
+
 impl Builder<'_> {
+    fn freezes(&self, checkout: &Checkout) -> bool {
+        !self.sparse.contains(&&*checkout.common_dir)
+    }
+
+    fn frozen_settings(&self, checkout: &Checkout) -> &'static str {
+        if self.freezes(checkout) { frozen::SETTINGS } else { "" }
+    }
+
     fn add_common(
         &mut self,
         checkout: &Checkout,
@@ -89,7 +144,9 @@ impl Builder<'_> {
         self.root.create_folders(&private.join("refs"), self.owner)?;
         self.write(
             &private.join("config"),
-            config.cleaned(&real.join("config")) + &config.for_sandbox(),
+            config.cleaned(&real.join("config"))
+                + &config.for_sandbox()
+                + self.frozen_settings(checkout),
         )?;
         let read = |name: &str| std::fs::read(real.join(name));
         self.write(&private.join(EXCLUDE_FILE), config.ignored(real))?;
@@ -146,7 +203,10 @@ impl Builder<'_> {
         }
         let own_settings = config.cleaned(&checkout.git_dir.join("config.worktree"));
         if !own_settings.is_empty() {
-            self.write(&private.join("config.worktree"), own_settings)?;
+            self.write(
+                &private.join("config.worktree"),
+                own_settings + self.frozen_settings(checkout),
+            )?;
         }
         if checkout.has_pointer() {
             let pointer = PathBuf::from(format!("pointer-{index}"));
@@ -192,8 +252,16 @@ impl Builder<'_> {
     }
 
     fn write(&mut self, path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
-        self.root.create_folders(path.parent().unwrap_or(path), self.owner)?;
-        let edit = Edit::File { mode: 0o644, modified: SystemTime::now() };
-        self.root.edit(path, &edit, self.owner, contents.as_ref())
+        write(&mut self.root, path, contents.as_ref(), self.owner)
     }
+}
+
+pub fn write(
+    root: &mut Root,
+    path: &Path,
+    contents: &[u8],
+    owner: Option<(u32, u32)>,
+) -> io::Result<()> {
+    root.create_folders(path.parent().unwrap_or(path), owner)?;
+    root.edit(path, &Edit::File { mode: 0o644, modified: SystemTime::now() }, owner, contents)
 }

@@ -11,7 +11,7 @@ use launchers::wire::Cover;
 use super::state::State;
 use crate::digest::Digest;
 use crate::workspace::files::Files;
-use crate::workspace::git::Tracked;
+use crate::workspace::git::{Tracked, private};
 use crate::workspace::hiding::{Sight, attributes_line, exclude_line, sight};
 use crate::workspace::survey::{Finding, is_dot_git};
 
@@ -109,6 +109,5 @@ fn append(folder: &Path, file: &Path, lines: &[u8]) -> io::Result<()> {
     let mut root = Root::open(folder)?;
     let owner = Some(root.status()?.owner);
     let contents = [&root.read_start(file)?.unwrap_or_default(), &b"\n"[..], lines].concat();
-    root.create_folders(file.parent().unwrap_or(file), owner)?;
-    root.edit(file, &Edit::File { mode: 0o644, modified: SystemTime::now() }, owner, &contents[..])
+    private::write(&mut root, file, &contents, owner)
 }

@@ -1,12 +1,13 @@
 //! Carries git work between the host and the sandbox when either has done some.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Guard;
 use super::events::{Event, Place, What};
 use crate::home::Home;
-use crate::workspace::error::Result;
+use crate::workspace::error::{Result, listed};
 use crate::workspace::git::mirror::{Mirror, Outcome, Pair, Step};
 use crate::workspace::git::objects::{Sink, link_all};
 use crate::workspace::history::{note_agents_refs, spare_objects};
@@ -21,6 +22,8 @@ pub struct GitWork {
     has_new_folders: bool,
     has_spare_objects: bool,
     last: Outcome,
+    /// The files that the user knows to have been left behind.
+    reported: BTreeSet<PathBuf>,
 }
 
 impl GitWork {
@@ -31,6 +34,7 @@ impl GitWork {
             has_new_folders: true,
             has_spare_objects: false,
             last: Outcome::default(),
+            reported: BTreeSet::new(),
         })
     }
 
@@ -99,8 +103,17 @@ impl Guard {
                 note_agents_refs(&self.home, &self.state.project, files)?;
             }
             work.last = Outcome::default();
-            mirror.carry_out(pair, &steps, &mut work.last)?;
+            mirror.carry_out(pair, &steps, &self.rules, &mut work.last)?;
             self.notices.append(&mut work.last.notices);
+            let mut left = std::mem::take(&mut work.last.left_behind);
+            left.retain(|path| work.reported.insert(path.clone()));
+            self.notices.extend((!left.is_empty()).then(|| {
+                format!(
+                    "The agent's git has moved to other versions of files that it cannot change: {}. \
+                     They are as they were. `git diff -R` shows the new versions, and `git restore` takes them.",
+                    listed(&left)
+                )
+            }));
         }
         self.has_unsaved_state |=
             self.state.pairs.iter().zip(&before).any(|(now, then)| !now.agrees_like(then));

@@ -2,6 +2,7 @@
 
 mod copies;
 mod exactness;
+mod frozen;
 mod git;
 mod protection;
 mod review;
