@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use roxmltree::{Document, Node, ParsingOptions};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
@@ -19,7 +20,12 @@ pub enum Syntax {
     Ini,
     /// `name=value` lines.
     Npmrc,
+    /// Elements and their text. Within a section, those of one name make a list, even of one.
+    Xml,
 }
+
+/// Far more than a settings file has, and few enough to read by recursion.
+const MAX_XML_NODES: u32 = 5000;
 
 impl Syntax {
     /// `None` if there is no such file. An error never quotes the file, which may hold secrets.
@@ -40,6 +46,13 @@ impl Syntax {
                 invalid(format!("line {}: {}", before.matches('\n').count() + 1, error.message()))
             })?,
             Self::Ini => read_ini(text),
+            Self::Xml => {
+                let options = ParsingOptions { nodes_limit: MAX_XML_NODES, ..Default::default() };
+                let document = Document::parse_with_options(text, options);
+                let misread =
+                    |error: roxmltree::Error| format!("line {}: it is not XML", error.pos().row);
+                read_xml(document.map_err(|error| invalid(misread(error)))?.root())
+            }
             Self::Npmrc => {
                 npmrc::parse(text, |name| std::env::var(name).ok()).into_iter().collect()
             }
@@ -53,6 +66,7 @@ impl Syntax {
             Self::Json | Self::Yaml => Some(format!("{tree:#}\n")),
             Self::Toml => toml::to_string(table).ok(),
             Self::Npmrc => Some(assignments(table)),
+            Self::Xml => Some(write_xml(tree)),
             Self::Ini => {
                 let section = |(name, values): (_, &Value)| {
                     Some(format!("[{name}]\n{}", assignments(values.as_object()?)))
@@ -81,6 +95,32 @@ fn assignments(values: &Map<String, Value>) -> String {
         Some(format!("{name}={}\n", value.as_str()?.replace('\n', "\n  ")))
     };
     values.iter().filter_map(line).collect()
+}
+
+fn read_xml(node: Node) -> Value {
+    let mut fields = Map::new();
+    for child in node.children().filter(Node::is_element) {
+        let list = fields.entry(child.tag_name().name()).or_insert(Value::Array(Vec::new()));
+        list.as_array_mut().into_iter().for_each(|list| list.push(read_xml(child)));
+    }
+    let holds_sections = node.parent_element().is_none();
+    for value in fields.values_mut().filter(|_| holds_sections) {
+        *value = value[0].take();
+    }
+    let text = node.children().filter(Node::is_text).filter_map(|it| it.text());
+    if fields.is_empty() { text.collect::<String>().trim().into() } else { fields.into() }
+}
+
+fn write_xml(tree: &Value) -> String {
+    let elements = |(name, value): (_, &Value)| {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        items.iter().map(|it| format!("<{name}>{}</{name}>\n", write_xml(it))).collect::<String>()
+    };
+    match tree {
+        Value::Object(fields) => fields.iter().map(elements).collect(),
+        Value::String(text) => text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;"),
+        plain => plain.to_string(),
+    }
 }
 
 fn read_ini(text: &str) -> Value {

@@ -33,22 +33,36 @@ installs:
 
   miniforge:
     folder: ~/miniforge3
-    hide: &conda [.condarc, condarc*, pkgs, conda-meta/state, envs/*/.condarc, envs/*/conda-meta/state]
-  miniconda: {folder: ~/miniconda3, hide: *conda}
-  anaconda: {folder: ~/anaconda3, hide: *conda}
-  micromamba: {folder: "${MAMBA_ROOT_PREFIX:-~/micromamba}", hide: *conda}
-  opt-conda: {folder: /opt/conda, hide: *conda}
-  active-conda: {folder: "${CONDA_PREFIX}", variable: CONDA_PREFIX, hide: *conda}
+    <<: &conda
+      hide: [.condarc, .mambarc, condarc*, pkgs, conda-meta/state, pip.conf, etc/npmrc, envs/*/.condarc, envs/*/.mambarc,
+             envs/*/condarc*, envs/*/conda-meta/state, envs/*/pip.conf, envs/*/etc/npmrc]
+      replace: {opt/maven/conf/settings.xml: &maven /etc/maven/settings.xml, envs/*/opt/maven/conf/settings.xml: *maven}
+  miniconda: {folder: ~/miniconda3, <<: *conda}
+  anaconda: {folder: ~/anaconda3, <<: *conda}
+  micromamba: {folder: "${MAMBA_ROOT_PREFIX:-~/micromamba}", <<: *conda}
+  opt-conda: {folder: /opt/conda, <<: *conda}
+  active-conda: {folder: "${CONDA_PREFIX}", variable: CONDA_PREFIX, <<: *conda}
 
   go-programs: {folder: "${GOPATH:-~/go}", only: [bin], path: [bin]}
   go-versions: {folder: ~/sdk, only: [go1*]}
   active-go: {folder: "${GOROOT}", variable: GOROOT, path: [bin]}
 
-  sdkman: {folder: "${SDKMAN_DIR:-~/.sdkman}", only: [candidates], path: [candidates/*/current/bin]}
+  sdkman:
+    folder: ${SDKMAN_DIR:-~/.sdkman}
+    only: [candidates]
+    path: [candidates/*/current/bin]
+    hide: [candidates/gradle/*/init.d, candidates/gradle/*/gradle.properties]
+    replace: {candidates/maven/*/conf/settings.xml: *maven, candidates/mvnd/*/mvn/conf/settings.xml: *maven}
+  active-maven: {folder: "${MAVEN_HOME}", variable: MAVEN_HOME, replace: {conf/settings.xml: *maven}}
+  active-gradle: {folder: "${GRADLE_HOME}", variable: GRADLE_HOME, hide: [init.d, gradle.properties]}
   active-java: {folder: "${JAVA_HOME}", variable: JAVA_HOME}
 
   rbenv: {folder: "${RBENV_ROOT:-~/.rbenv}", variable: RBENV_ROOT, path: [shims]}
-  mise: {folder: "${MISE_DATA_DIR:-~/.local/share/mise}", only: [installs], hide: [installs/node/*/etc/npmrc]}
+  mise:
+    folder: ${MISE_DATA_DIR:-~/.local/share/mise}
+    only: [installs]
+    hide: [installs/node/*/etc/npmrc, installs/python/*/pip.conf, installs/gradle/*/gradle-*/init.d]
+    replace: {installs/maven/*/apache-maven-*/conf/settings.xml: *maven}
 
 # Only the keys named here are brought in, on any base. Later files override earlier ones.
 settings:
@@ -99,6 +113,14 @@ settings:
     variable: GOENV
     keep: &go [GOPROXY, GOPRIVATE, GONOPROXY, GOSUMDB, GONOSUMDB, GOTOOLCHAIN]
     variables: *go
+  maven:
+    syntax: xml
+    start: {settings: {}}
+    from: [/etc/maven/settings.xml, "${SDKMAN_DIR:-~/.sdkman}/candidates/maven/current/conf/settings.xml",
+           "${MAVEN_HOME}/conf/settings.xml", ~/.m2/settings.xml]
+    to: *maven
+    keep: [settings/mirrors, settings/activeProfiles, settings/profiles/profile/id, settings/profiles/profile/activation,
+           settings/profiles/profile/repositories, settings/profiles/profile/pluginRepositories]
   pyenv:
     variables: [PYENV_VERSION]
 
@@ -116,4 +138,4 @@ env:
   GOMODCACHE: /sandbox/.cache/go-modules
   GOBIN: /sandbox/.local/bin
   GRADLE_USER_HOME: /sandbox/.cache/gradle
-  MAVEN_OPTS: -Dmaven.repo.local=/sandbox/.cache/maven
+  MAVEN_OPTS: -Dmaven.repo.local=/sandbox/.cache/maven -Daether.connector.http.useSystemProperties=true

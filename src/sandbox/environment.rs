@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 
-use launchers::layout::{HOME, USER};
+use launchers::layout::{HOME, PROXY_PORT, USER};
 
 use super::Record;
 use super::toolchains::INSTALLED_PROGRAMS;
@@ -14,6 +14,8 @@ use crate::workspace::shield::GIT_CONFIG_FILE;
 const PASSED: &[&str] = &["TERM", "COLORTERM", "TERM_PROGRAM", "NO_COLOR", "TZ"];
 /// Only the host's own system folders are sure to have the user's locale.
 const PASSED_ON_HOST_BASE: &[&str] = &["LANG", "LC_ALL", "LC_CTYPE"];
+/// Java reads no proxy from the environment, so the scripts that start its build tools pass one on.
+const JAVA_OPTIONS: [&str; 3] = ["JAVA_OPTS", "GRADLE_OPTS", "MAVEN_OPTS"];
 
 pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
     let mut env: BTreeMap<String, String> = record.resolved.image_env.iter().cloned().collect();
@@ -37,6 +39,12 @@ pub fn for_command(record: &Record) -> Vec<(OsString, OsString)> {
     ];
     env.extend(fixed.map(|(name, value)| (name.into(), value)));
     env.extend(record.settings().proxy_env());
+    let java_proxy = ["http", "https"]
+        .map(|scheme| format!("-D{scheme}.proxyHost=127.0.0.1 -D{scheme}.proxyPort={PROXY_PORT}"));
+    for name in JAVA_OPTIONS {
+        let options = env.entry(name.into()).or_default();
+        options.insert_str(0, &(java_proxy.join(" ") + " "));
+    }
     env.extend(record.resolved.network.env.clone());
     env.extend(record.options.env.clone());
     env.into_iter().map(|(name, value)| (name.into(), value.into())).collect()

@@ -72,8 +72,18 @@ impl Finder<'_> {
         if named != folder && !self.is_system(&named) {
             self.found.links.push((named, folder.clone()));
         }
-        let hidden: Vec<_> = all(&install.hide).into_iter().filter(|it| self.shows(it)).collect();
-        self.found.hidden.extend(hidden);
+        // By their real paths, since several can lead to one file.
+        let visible = |finder: &Self, pattern: &Below| -> Vec<_> {
+            let real = pattern.find(&folder).into_iter().filter_map(|it| it.canonicalize().ok());
+            real.filter(|it| it.to_str().is_some() && finder.shows(it)).collect()
+        };
+        for pattern in &install.hide {
+            self.found.hidden.extend(visible(self, pattern));
+        }
+        for (pattern, shown) in &install.replace {
+            let files = visible(self, pattern).into_iter();
+            self.found.replaced.extend(files.map(|file| (file, shown.clone())));
+        }
         if let Some(variable) = &install.variable {
             self.found.env.insert(variable.clone(), folder.to_str()?.into());
         }

@@ -32,6 +32,8 @@ pub struct Toolchains {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// What must not be seen within `shared` or the system's folders.
     pub hidden: Vec<PathBuf>,
+    /// The same, each with the one of `files` to show in its place.
+    pub replaced: BTreeMap<PathBuf, PathBuf>,
     /// Read-only folders of programs, in the order that the user has them.
     pub path: Vec<String>,
     pub env: BTreeMap<String, String>,

@@ -17,7 +17,7 @@ pub fn add(found: &mut Toolchains, wanted: &Settings, note: &dyn Fn(&str)) {
     let Some(target) = wanted.to.clone() else { return };
     let keep: Vec<Vec<_>> = wanted.keep.iter().map(|key| key.split('/').collect()).collect();
     let keep: Vec<_> = keep.iter().map(Vec::as_slice).collect();
-    let mut kept = Value::Null;
+    let mut kept = wanted.start.clone();
     for file in wanted.from.iter().filter_map(|file| file.expand()) {
         match wanted.syntax.read(&file) {
             Ok(document) => merge(&mut kept, document.and_then(|it| select(it, &keep))),
@@ -46,8 +46,11 @@ fn select(value: Value, keys: &[&[&str]]) -> Option<Value> {
             let fields: Map<_, _> = fields.into_iter().filter_map(field).collect();
             (!fields.is_empty()).then_some(fields.into())
         }
+        Value::Array(items) => {
+            let items: Vec<_> = items.into_iter().filter_map(|it| select(it, keys)).collect();
+            (is_kept || !items.is_empty()).then_some(items.into())
+        }
         _ if !is_kept => None,
-        Value::Array(items) => Some(items.into_iter().filter_map(|it| select(it, keys)).collect()),
         Value::String(text) => without_credentials(&text).map(Value::String),
         Value::Null => None,
         plain => Some(plain),

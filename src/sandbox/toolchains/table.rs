@@ -36,6 +36,9 @@ pub struct Install {
     pub only: Vec<Below>,
     #[serde(default)]
     pub hide: Vec<Below>,
+    /// Files that the tool cannot do without, each shown as the `to` of one of the settings.
+    #[serde(default)]
+    pub replace: BTreeMap<Below, PathBuf>,
     /// Put on `PATH` even if the user's lacks them.
     #[serde(default)]
     pub path: Vec<Below>,
@@ -45,6 +48,8 @@ pub struct Install {
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub syntax: Syntax,
+    /// What the files are laid over.
+    pub start: serde_json::Value,
     pub from: Vec<HostPath>,
     pub to: Option<String>,
     /// Set to `to`, for a tool that would not find it by itself.
@@ -69,7 +74,7 @@ impl Table {
 }
 
 /// A relative path, in which a name's trailing `*` matches any ending.
-#[derive(Deserialize)]
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Below(String);
 
 impl Below {

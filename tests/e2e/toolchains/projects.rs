@@ -1,4 +1,4 @@
-//! A real Rust, Node and Python project each fetch a dependency from a company mirror, build, test
+//! Real Rust, Node, Python, Go and Java projects each fetch a dependency from a company mirror, build, test
 //! and commit. The toolchains are this machine's, installed in a home that only its owner can enter.
 
 use std::fs;
@@ -18,6 +18,8 @@ const SECRET: &str = "mirror-password";
 struct Developer {
     world: World,
     mirror: Server,
+    /// The flag that lets the sandbox reach it.
+    admission: String,
     env: Vec<(&'static str, String)>,
 }
 
@@ -29,7 +31,8 @@ impl Developer {
             .write(&world.project.join(".gitignore"), "target\nnode_modules\n.venv\n__pycache__\n");
         world.outside("git init -q").succeeds();
         fs::set_permissions(&world.home, fs::Permissions::from_mode(0o700)).unwrap();
-        Self { world, mirror: Server::start(), env: Vec::new() }
+        let mirror = Server::start();
+        Self { world, admission: format!("--allow={}", mirror.address), mirror, env: Vec::new() }
     }
 
     fn install(&self, from: &Path, to: &str) -> PathBuf {
@@ -42,13 +45,18 @@ impl Developer {
         to
     }
 
+    /// For the tools that send nothing for the loopback through a proxy.
+    fn bypass_proxy(&mut self) {
+        self.admission = format!("--host-port={}", self.mirror.address.port());
+    }
+
     fn configure(&self, file: &str, text: String) {
         self.world.write(&self.world.home.join(file), text);
     }
 
     fn run(&self, script: &str) -> Outcome {
-        let mirror = format!("--allow={}", self.mirror.address);
-        let words = ["sandbox", "run", "shell", "--rm", &mirror, "--", "bash", "-ec", script];
+        let words =
+            ["sandbox", "run", "shell", "--rm", &self.admission, "--", "bash", "-ec", script];
         self.world.command(&words).envs(self.env.clone()).run()
     }
 
@@ -177,4 +185,56 @@ fn a_python_project_works(account: Account) {
         .works(&format!("{which}; {work}"))
         .prints(&outside.succeeds().stdout)
         .says("Ran 1 test");
+}
+
+#[test]
+fn a_go_project_works() {
+    let module = "module example.test/answer\n";
+    let program =
+        "package main\nimport \"example.test/answer\"\nfunc main() { println(answer.It) }";
+    let app = "module app\ngo 1.19\nrequire example.test/answer v1.0.0\n";
+    let mut developer = Developer::new(Account::Ordinary, &[("go.mod", app), ("main.go", program)]);
+    let mirror = &developer.mirror;
+    mirror.serve("/example.test/answer/@v/v1.0.0.mod", module);
+    mirror.serve("/example.test/answer/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#);
+    let source = ("example.test/answer@v1.0.0/a.go", &b"package answer\nconst It = 42"[..]);
+    mirror.serve("/example.test/answer/@v/v1.0.0.zip", zip(&[source]));
+    let settings = format!("GOPROXY={}\nGOSUMDB=off\nGOAUTH={SECRET}\n", mirror.url(""));
+    developer.bypass_proxy();
+    developer.configure(".config/go/env", settings);
+    developer.works("go mod tidy; go install; app").says("42");
+}
+
+#[test]
+fn a_maven_project_works() {
+    let pom = |body: &str| format!("<project><modelVersion>4.0.0</modelVersion>{body}</project>");
+    let parent = "<groupId>t</groupId><artifactId>parent</artifactId><version>1</version>";
+    let app = pom(&format!("<parent>{parent}</parent><artifactId>app</artifactId>"));
+    let mut developer = Developer::new(Account::Ordinary, &[("pom.xml", &app)]);
+    let mirror = &developer.mirror;
+    mirror.serve("/t/parent/1/parent-1.pom", pom(&format!("{parent}<packaging>pom</packaging>")));
+
+    let maven = ".sdkman/candidates/maven/own";
+    developer.world.create_dir(&developer.world.home.join(maven));
+    let install = format!("cp -rL /usr/share/maven/* ~/{maven}; ln -s own ~/{maven}/../current");
+    developer.world.outside(&install).succeeds();
+    let servers =
+        format!("<servers><server><id>m</id><password>{SECRET}</password></server></servers>");
+    developer.configure(
+        &format!("{maven}/conf/settings.xml"),
+        format!("<settings>{servers}</settings>"),
+    );
+    let settings = |url: &str| {
+        let mirror = format!("<mirror><id>m</id><mirrorOf>*</mirrorOf><url>{url}</url></mirror>");
+        format!(
+            "\u{feff}<settings xmlns='urn:m'>\r\n{servers}<mirrors>{mirror}</mirrors></settings>"
+        )
+    };
+    let validate = format!("{}/{maven}/bin/mvn -B validate", developer.world.home.display());
+    developer.configure(".m2/settings.xml", settings("https://refused.test/"));
+    developer.run(&validate).exits(1).prints("403");
+
+    developer.configure(".m2/settings.xml", settings(&mirror.url("/")));
+    developer.bypass_proxy();
+    developer.works(&validate).prints("BUILD SUCCESS");
 }

@@ -61,7 +61,7 @@ pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
         mount(Source::Scratch { bytes: memory / share }, folder.as_ref());
     }
     mount(Source::Home(room.folder.agent_home()), HOME.as_ref());
-    for Mount { source, target } in lent::mounts(record)? {
+    for Mount { source, target } in lent::mounts(room)? {
         mount(source, &target);
     }
     if !record.resolved.is_copy {

@@ -1,30 +1,32 @@
 //! Keeps the shared files of a real git directory and of the sandbox's likeness of it the same.
 
+mod indexes;
+mod locks;
+
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
 
 use launchers::confined::{Edit, Kind, Root, Status};
-use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 
+use self::indexes::Converted;
+use self::locks::{lock_of, take_lock};
+use super::GitDir;
 use super::frozen::{self, Frozen};
 use super::index::Index;
 use super::inert::is_inert;
-use super::{GitDir, index_merge};
 use crate::digest::Digest;
 use crate::home::Home;
 use crate::workspace::error::{Result, about, if_present};
-use crate::workspace::files::{Files, Names, beneath};
+use crate::workspace::files::{Names, beneath};
 use crate::workspace::history::capture::has_settled;
 use crate::workspace::rules::Rules;
 
 const MAX_FILE_BYTES: u64 = 1 << 30;
-/// In a lock of ours, so that we know one that we were killed holding.
-const LOCK_MARK: &[u8] = b"defenseclaw\n";
 /// Where the agent's value of a ref goes if the user moved the ref in the same instant.
 const DISPLACED: &str = "refs/defenseclaw";
 
@@ -138,45 +140,6 @@ impl Mirror {
         let name = Digest::of(pair.real.path.as_encoded_bytes()).short();
         let base_index = folder.join(format!("index-{name}"));
         Ok(pair.real.open()?.map(|real| Self { real, private, home: home.clone(), base_index }))
-    }
-
-    /// An empty file stands for no index.
-    fn keep_base_index(&self, bytes: &[u8]) -> io::Result<()> {
-        // Removed first, because ext4 flushes a file that is written over.
-        if_present(std::fs::remove_file(&self.base_index))?;
-        fs_err::write(&self.base_index, bytes)
-    }
-
-    /// If git cannot join them, the user's stays.
-    fn join_indexes(&self, pair: &Pair, users: &[u8], agents: &[u8]) -> io::Result<Vec<u8>> {
-        let base = if_present(fs_err::read(&self.base_index))?.unwrap_or_default();
-        let joined = index_merge::merge(&self.home, pair.uses_sha256, [&base, users, agents]);
-        Ok(joined.unwrap_or_else(|_| users.into()))
-    }
-
-    /// One side's index as the other is to have it, and the files that this leaves behind.
-    fn convert_index<'a>(
-        &mut self,
-        pair: &Pair,
-        step: &Step,
-        bytes: &'a [u8],
-        rules: &Rules,
-    ) -> io::Result<Option<(Cow<'a, [u8]>, Vec<PathBuf>)>> {
-        if !step.is_export() {
-            let both = pair.frozen.as_ref().zip(Index::parse(bytes, pair.uses_sha256));
-            let marked = both.and_then(|(frozen, users)| frozen.mark(&users, rules));
-            return Ok(Some((marked.map_or(bytes.into(), Into::into), Vec::new())));
-        }
-        let users = read(&mut self.real, INDEX.as_ref())?.map(|it| it.0).unwrap_or_default();
-        let joined: Cow<[u8]> =
-            if step.merges { self.join_indexes(pair, &users, bytes)?.into() } else { bytes.into() };
-        let Some(frozen) = &pair.frozen else { return Ok(Some((joined, Vec::new()))) };
-        // One that we cannot take the marks off would hide changes from the user's git.
-        let Some(agents) = Index::parse(&joined, pair.uses_sha256) else { return Ok(None) };
-        let users = Index::parse(&users, pair.uses_sha256);
-        let left = users.as_ref().map(|users| frozen.left_behind(users, &agents, rules));
-        let unmarked = Frozen::unmark(&agents, users.as_ref());
-        Ok(Some((unmarked.map_or(joined, Into::into), left.unwrap_or_default())))
     }
 
     /// Shows `visit` each folder in which a shared file can change.
@@ -327,9 +290,9 @@ impl Mirror {
         let bytes = source.as_ref().map_or(&[][..], |(bytes, _)| bytes);
         let converted = match *step.path == *INDEX && source.is_some() {
             true => self.convert_index(pair, step, bytes, rules)?,
-            false => Some((bytes.into(), Vec::new())),
+            false => Some(Converted::plain(bytes.into())),
         };
-        let Some((copy, left_behind)) = converted else { return Ok(()) };
+        let Some(Converted { copy, left_behind }) = converted else { return Ok(()) };
         let owner = Some(self.real.status()?.owner);
         let target = pair.place(to, step.displaced.as_ref().unwrap_or(&step.path));
         let root = self.side(to);
@@ -435,27 +398,4 @@ fn read(root: &mut Root, path: &Path) -> io::Result<Option<(Vec<u8>, std::time::
     file.take(if metadata.len() > MAX_FILE_BYTES { 0 } else { MAX_FILE_BYTES })
         .read_to_end(&mut bytes)?;
     Ok(Some((bytes, metadata.modified().unwrap_or(UNIX_EPOCH + Duration::ZERO))))
-}
-
-fn lock_of(path: &Path) -> PathBuf {
-    path.with_added_extension("lock")
-}
-
-/// Takes the lock that git takes, unless git has it.
-fn take_lock(root: &mut Root, path: &Path) -> io::Result<Option<PathBuf>> {
-    let lock = lock_of(path);
-    let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    match root.at(&lock, |folder, name| {
-        Ok(rustix::fs::openat(folder, name, flags, Mode::from_raw_mode(0o644))?)
-    }) {
-        Ok(file) => std::fs::File::from(file).write_all(LOCK_MARK).map(|()| Some(lock)),
-        Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {
-            let is_stale = root.item(&lock)?.is_some_and(|it| {
-                it.status.size == LOCK_MARK.len() as u64
-                    && has_settled(it.status.changed.saturating_add(1_000_000_000))
-            }) && root.read_start(&lock)?.is_some_and(|bytes| bytes == LOCK_MARK);
-            Ok(is_stale.then_some(lock))
-        }
-        Err(error) => Err(error),
-    }
 }
