@@ -1,6 +1,7 @@
 //! What the model is told at the start of a conversation, and with each prompt.
 
-use jiff::ZonedDateTime;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
 use super::report::escaped;
 use super::{Bridge, skills};
@@ -40,8 +41,9 @@ pub fn greeting(bridge: &Bridge, problems: &[String]) -> String {
 }
 
 pub fn local_time() -> String {
-    format!(
-        "Current local time: {}",
-        ZonedDateTime::now().strftime("%a, %Y-%m-%d %H:%M:%S %Z (UTC%:z)")
-    )
+    // The library would first list every zone, which takes a fifth of the whole event.
+    let from_file = || TimeZone::tzif("local", &std::fs::read("/etc/localtime").ok()?).ok();
+    let zone = std::env::var_os("TZ").is_none().then(from_file).flatten();
+    let now = Timestamp::now().to_zoned_datetime(zone.unwrap_or_else(TimeZone::system));
+    format!("Current local time: {}", now.strftime("%a, %Y-%m-%d %H:%M:%S %Z (UTC%:z)"))
 }

@@ -117,7 +117,13 @@ fn has(round: &Round, folder: &str, marker: &str) -> bool {
     let (name, rest) =
         marker.split_once('/').map_or((marker, None), |(name, rest)| (name, Some(rest)));
     let entries = round.entries(folder);
-    let mut matching = entries.iter().filter(|entry| glob_match(name, &entry.name));
+    // A stop tries every plugin's markers, and nearly all end in plain text that rules a name out.
+    let ending =
+        name.rsplit(['*', '?', ']', '}', '\\', '!']).next().filter(|_| !name.starts_with('!'));
+    let ending = ending.unwrap_or_default();
+    let mut matching = entries
+        .iter()
+        .filter(|entry| entry.name.ends_with(ending) && glob_match(name, &entry.name));
     matching.any(|entry| rest.is_none_or(|rest| has(round, &walk::join(folder, &entry.name), rest)))
 }
 

@@ -96,7 +96,10 @@ fn command(program: &str, state: Option<&str>, arguments: &str) -> String {
 
 /// For the entries of an upgraded agent, which have lost their descriptions.
 fn is_ours(command: &str) -> bool {
-    Event::iter().any(|event| command.ends_with(&format!(" han {event} --from-agent")))
+    let script = windows::decoded(command).unwrap_or_default();
+    Event::iter().map(|event| format!("han {event} --from-agent")).any(|arguments| {
+        command.ends_with(&format!(" {arguments}")) || script.contains(&format!("'{arguments}'"))
+    })
 }
 
 fn servers_file(kiro: &Kiro) -> JsonFile {

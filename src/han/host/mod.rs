@@ -44,7 +44,8 @@ pub fn answer(event: Event, is_from_agent: bool, payload: &[u8]) -> Answer {
         }
         let cwd =
             files::resolve(&std::path::absolute(call.cwd.as_deref().unwrap_or(".".as_ref()))?);
-        let project = Project::around(&cwd)?;
+        // The process is about to end, and freeing 150 plugins would only delay the agent.
+        let project = std::mem::ManuallyDrop::new(Project::around(&cwd)?);
         call.cwd = Some(cwd);
         let chosen = || std::env::var("HAN_SESSION_ID").ok().filter(|id| !id.is_empty());
         call.session = call.session.or_else(chosen);
