@@ -53,6 +53,11 @@ impl Home {
         Ok(home)
     }
 
+    /// The folder at `root`, only to be looked at. It may be missing, or another user's.
+    pub fn unopened(root: &Path) -> Self {
+        Self { root: root.canonicalize().unwrap_or_else(|_| root.into()) }
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }

@@ -261,6 +261,7 @@ rules:
       - ~/.{config/autostart,config/systemd,ssh/rc}
       - "**/.ssh/authorized_keys*"
       - "{~,}/Library/Launch{Agents,Daemons}"
+      - ~/{AppData/Roaming/Microsoft/Windows/Start Menu/Programs/Startup,Documents/*PowerShell/*rofile.ps1}
       - /etc/{cron*,cron*/**,systemd/system,init.d,rc.local,profile,profile.d,bash.bashrc}
       - /etc/{ld.so.preload,sudoers,sudoers.d,passwd,shadow}
       - /var/spool/cron
@@ -319,12 +320,23 @@ rules:
       - defenseclaw han trust *
       - defenseclaw acp setup *
       - defenseclaw acp remove *
+      - defenseclaw enterprise acp setup *
+      - defenseclaw enterprise acp remove *
+      - defenseclaw enterprise install *
+      - defenseclaw enterprise uninstall *
       - kiro-cli* settings chat.defaultAgent *
+      - kiro-cli* settings -* chat.defaultAgent *
+      - kiro-cli* --agent*
       - kiro-cli* agent set-default *
       - kiro-cli* chat *
       - kiro-cli* acp *
     effect: deny
     reason: It stops DefenseClaw's hooks, answers for the user, or starts an agent without them.
     examples:
-      stops: [pkill -9 -f defenseclaw-hook, kiro-cli-chat chat --agent kiro_default]
+      stops:
+        - pkill -9 -f defenseclaw-hook
+        - kiro-cli-chat chat --agent kiro_default
+        - kiro-cli --agent=kiro_default
+        - kiro-cli settings --delete chat.defaultAgent
+        - defenseclaw enterprise acp remove
       passes: [pkill -f 'npm run dev', grep -r defenseclaw-hook docs, kiro-cli --version]

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use crate::connector::windows;
 use crate::harness::hook::{self, HookError, Input};
 use crate::policy::{Action, Capability};
 use crate::text::quoted;
@@ -122,20 +123,24 @@ fn terminal(input: &Input) -> Result<Action, HookError> {
         Value::Null => Ok(&[][..]),
         value => value.as_array().map(Vec::as_slice).ok_or(HookError::Field(field)),
     };
+    let quoted =
+        |word: &str| if cfg!(windows) { windows::quoted(word) } else { quoted(word).into() };
     let mut line = String::new();
     for variable in list("env")? {
         let pair = variable["name"].as_str().zip(variable["value"].as_str());
         let (name, value) = pair.ok_or(HookError::Field("env"))?;
-        line += &format!("{}={}; ", quoted(name), quoted(value));
+        let name = if cfg!(windows) { format!("$env:{name}") } else { quoted(name) };
+        line += &format!("{name}={}; ", quoted(value));
     }
     let command = input.required("command")?;
     let is_program = Path::new(command).is_absolute()
         && Path::new(command).is_file()
         && !command.contains([';', '|', '&', '$', '`', '\n', '<', '>']);
+    line += if is_program && cfg!(windows) { "& " } else { "" };
     line += &if is_program { quoted(command) } else { command.into() };
     for argument in list("args")? {
         line.extend([" ", &quoted(argument.as_str().ok_or(HookError::Field("args"))?)]);
     }
     let folder = input.text("cwd").or(input.text("working_dir")).map(String::from);
-    Ok(Action::Shell { command: line, folder })
+    Ok(Action::in_system_shell(line, folder))
 }

@@ -55,7 +55,8 @@ pub fn setup(
 ) -> Result<(Binding, Vec<PathBuf>), AcpError> {
     let mut editor = Editor::open(home)?;
     let lock = lock_path(home, client);
-    let previous = Binding::read(&lock).ok().flatten();
+    // Setup also replaces a damaged lock, but does not go back to observing unasked.
+    let previous = Binding::read(&lock).or_else(|error| mode.map(|_| None).ok_or(error))?;
     let known = previous.as_ref().map(|it| it.agent.clone()).filter(|it| disk::is_program(it));
     let agent = match agent {
         Some(path) => std::path::absolute(path).ok().filter(|it| disk::is_program(it)),

@@ -8,7 +8,7 @@ use serde::Deserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde_json::{Value, json};
 
-use crate::harness::hook::StrictValue;
+use crate::harness::hook::{StrictValue, from_javascript};
 
 /// Room for a pasted screenshot.
 pub const MAX_BYTES: usize = 16 << 20;
@@ -24,8 +24,9 @@ pub struct Frame {
     pub id: Option<Value>,
     /// `None` for a response.
     pub method: Option<String>,
-    /// The parameters, or the result.
+    /// The parameters, the result or the error.
     pub body: Value,
+    pub is_error: bool,
 }
 
 /// What can be made out of a frame that was refused.
@@ -56,7 +57,7 @@ impl Frame {
         if memchr::memchr(b'\r', line.trim_ascii()).is_some() {
             return Err("it has a carriage return inside it".into());
         }
-        let StrictValue(mut frame) = serde_json::from_slice(line).map_err(|it| it.to_string())?;
+        let StrictValue(mut frame) = from_javascript(line).map_err(|it| it.to_string())?;
         for object in JUDGED.iter().filter_map(|pointer| frame.pointer(pointer)?.as_object()) {
             let mut seen = HashSet::new();
             if let Some(key) = object.keys().find(|key| !seen.insert(folded(key))) {
@@ -78,11 +79,15 @@ impl Frame {
         let [method, params, result, error] =
             ["method", "params", "result", "error"].map(|key| fields.remove(key));
         match (method, result, error) {
-            (Some(Value::String(method)), None, None) => {
-                Ok(Self { id, method: Some(method), body: params.unwrap_or_default() })
-            }
+            (Some(Value::String(method)), None, None) => Ok(Self {
+                id,
+                method: Some(method),
+                body: params.unwrap_or_default(),
+                is_error: false,
+            }),
             (None, result, error) if id.is_some() && result.is_some() != error.is_some() => {
-                Ok(Self { id, method: None, body: result.unwrap_or_default() })
+                let is_error = error.is_some();
+                Ok(Self { id, method: None, body: result.or(error).unwrap_or_default(), is_error })
             }
             _ => Err("it is not clearly a request, a notification or a response".into()),
         }

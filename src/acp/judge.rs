@@ -54,9 +54,14 @@ impl Judge {
         };
         match self.sender {
             Side::Editor => self.sessions().hear_editor(&frame),
-            Side::Agent => self.sessions().hear_agent(&frame),
+            Side::Agent => {
+                let unasked = self.sessions().hear_agent(&frame);
+                if let Some(action) = unasked.and_then(|call| actions::of_tool_call(&call).ok()) {
+                    self.ask(&frame, Ok(action), Weight::Past);
+                }
+            }
         }
-        let method = frame.method.as_deref()?;
+        let Some(method) = frame.method.as_deref() else { return self.response(&frame) };
         match (self.sender, method) {
             (Side::Editor, "session/prompt") => self.prompt(&frame),
             (Side::Editor, _) if method.starts_with('_') => {
@@ -69,6 +74,15 @@ impl Judge {
             (Side::Agent, "session/request_permission") => self.permission(&frame),
             (Side::Agent, _) => self.call(&frame, method),
         }
+    }
+
+    fn response(&mut self, frame: &Frame) -> Option<Veto> {
+        if self.sender == Side::Editor || !self.sessions().is_output(frame) {
+            return None;
+        }
+        let action = Action::Output { text: actions::text_in(&frame.body) };
+        let reason = self.objection(frame, Ok(action), Weight::Chatter)?;
+        Some(Veto { to_receiver: failure(frame, &reason), ..Veto::default() })
     }
 
     fn prompt(&mut self, frame: &Frame) -> Option<Veto> {
@@ -174,9 +188,9 @@ impl Judge {
     }
 
     fn ask(&mut self, frame: &Frame, action: Result<Action, String>, weight: Weight) -> HostReply {
-        let cwd = self.sessions().get(frame.session()).cwd.clone();
+        let cwd = self.sessions().folder_of(frame.session());
         let cwd = cwd.or_else(|| std::env::current_dir().ok());
-        let method = frame.method.clone().unwrap_or_default();
+        let method = frame.method.as_deref().unwrap_or("response").into();
         self.put(&Question { mode: self.mode, method, cwd, action, weight })
     }
 

@@ -10,6 +10,8 @@ use super::frame::Frame;
 const MAX_REMEMBERED: usize = 256;
 /// Longer than any secret needs to be before it is recognised.
 const TAIL_BYTES: usize = 256;
+/// Our own mark on a call.
+const ASKED: &str = "asked";
 const CALL_FIELDS: [&str; 7] =
     ["title", "name", "kind", "rawInput", "locations", "content", "_meta"];
 
@@ -17,14 +19,18 @@ const CALL_FIELDS: [&str; 7] =
 pub struct Sessions {
     /// The folders of the sessions that the editor has asked for, by request id.
     opening: Recent<PathBuf>,
+    /// The ids of the editor's extension requests that have no answer yet.
+    extensions: Recent<()>,
     sessions: Recent<Session>,
+    /// The folder of the session that was last given a prompt.
+    active: Option<PathBuf>,
     /// A request for permission may give only the id of a call that was announced before.
     calls: Recent<Value>,
 }
 
 #[derive(Default)]
 pub struct Session {
-    pub cwd: Option<PathBuf>,
+    cwd: Option<PathBuf>,
     /// The end of the text streamed so far, in which a secret may have begun.
     pub tail: String,
     /// A secret has been stopped in mid-stream, and what follows may be the rest of it.
@@ -38,6 +44,17 @@ impl Sessions {
         self.sessions.entry(id)
     }
 
+    /// A subagent has a session that the editor never opened, and works where its parent does.
+    pub fn folder_of(&mut self, id: &str) -> Option<PathBuf> {
+        self.get(id).cwd.clone().or_else(|| self.active.clone())
+    }
+
+    /// Whether the editor may show this response of the agent's.
+    pub fn is_output(&mut self, response: &Frame) -> bool {
+        let request = response.id.as_ref().and_then(|id| self.extensions.take(&id.to_string()));
+        request.is_some() || response.is_error
+    }
+
     pub fn hear_editor(&mut self, frame: &Frame) {
         let cwd = frame.body["cwd"].as_str().map(PathBuf::from);
         match (frame.method.as_deref(), &frame.id, cwd) {
@@ -47,16 +64,23 @@ impl Sessions {
             (Some("session/load" | "session/resume"), _, cwd) => {
                 self.get(frame.session()).cwd = cwd
             }
-            (Some("session/prompt"), ..) => self.get(frame.session()).start_turn(),
+            (Some("session/prompt"), ..) => {
+                self.active = self.folder_of(frame.session());
+                self.get(frame.session()).start_turn();
+            }
+            (Some(method), Some(id), _) if method.starts_with('_') => {
+                self.extensions.entry(&id.to_string());
+            }
             _ => {}
         }
     }
 
-    pub fn hear_agent(&mut self, frame: &Frame) {
+    /// Gives a tool call that has now run, if the agent never asked permission for it.
+    pub fn hear_agent(&mut self, frame: &Frame) -> Option<Value> {
         let update = &frame.body["update"];
         match (frame.method.as_deref(), &frame.id, update["sessionUpdate"].as_str()) {
             (None, Some(id), _) => {
-                if let Some(cwd) = self.opening.take(&id.to_string()) {
+                if let Some(cwd) = self.opening.take(&id.to_string()).filter(|_| !frame.is_error) {
                     self.get(frame.session()).cwd = Some(cwd);
                 }
             }
@@ -65,14 +89,19 @@ impl Sessions {
                 self.get(frame.session()).start_turn();
             }
             (Some("session/update"), _, Some("tool_call" | "tool_call_update")) => {
+                self.merged_call(frame, update);
                 if matches!(update["status"].as_str(), Some("completed" | "failed")) {
-                    self.calls.take(&call_key(frame, update));
-                } else {
-                    self.merged_call(frame, update);
+                    let call = self.calls.take(&call_key(frame, update))?;
+                    return (update["status"] == "completed" && call[ASKED].is_null())
+                        .then_some(call);
                 }
+            }
+            (Some("session/request_permission"), ..) => {
+                self.calls.entry(&call_key(frame, &frame.body["toolCall"]))[ASKED] = true.into();
             }
             _ => {}
         }
+        None
     }
 
     /// All that is known of a tool call, with `news` applied.

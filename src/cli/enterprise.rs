@@ -16,7 +16,7 @@ use crate::enterprise::config::Config;
 use crate::enterprise::guardian::Pass;
 use crate::enterprise::machine::{self, Choices, Machine, Report};
 use crate::enterprise::worker::Job;
-use crate::enterprise::{EnterpriseError, LAUNCHD_PLIST, SYSTEMD_UNIT, contract};
+use crate::enterprise::{EnterpriseError, LAUNCHD_PLIST, SYSTEMD_UNIT, contract, removal};
 use crate::policy::files::locations::ADMIN_RULES;
 
 const INTERVAL: Duration = Duration::from_secs(60);
@@ -119,6 +119,8 @@ pub enum Render {
     Systemd,
     /// The guardian's launchd property list
     Launchd,
+    /// The PowerShell script that ends an uninstall on Windows, once every profile is clean
+    WindowsRemoval,
     /// The command of a hook on Windows
     WindowsHook {
         /// The path of defenseclaw-hook.exe there
@@ -275,6 +277,7 @@ fn render(what: Render) -> String {
     match what {
         Render::Systemd => SYSTEMD_UNIT.into(),
         Render::Launchd => LAUNCHD_PLIST.into(),
+        Render::WindowsRemoval => removal::script(),
         Render::WindowsHook { program, v3, unmanaged } => {
             let fail_mode = unmanaged.unwrap_or(FailMode::Closed);
             let hooks = guard::windows_hooks(&program, fail_mode, unmanaged.is_none()).hooks;

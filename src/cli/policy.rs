@@ -8,6 +8,7 @@ use miette::IntoDiagnostic;
 use serde_json::json;
 
 use super::output::{self, Format};
+#[cfg(unix)]
 use crate::egress::Allowed;
 use crate::gateway::client as gateway;
 use crate::home::Home;
@@ -257,13 +258,12 @@ fn decide(subject: Subject, effect: Effect) -> miette::Result<()> {
     } else if let Some(first) = subject.capability {
         let (capability, pattern) = match subject.pattern {
             Some(pattern) => (first, pattern),
-            None if !first.contains(['.', ':']) => {
-                miette::bail!("`{first}` needs a pattern after it")
-            }
-            None => {
+            #[cfg(unix)]
+            None if first.contains(['.', ':']) => {
                 let host = first.parse::<Allowed>().into_diagnostic()?;
                 (Capability::SandboxNetwork.to_string(), host.to_string())
             }
+            None => miette::bail!("`{first}` needs a pattern after it"),
         };
         let warnings = Decisions::decide(&home, RuleSpec::new(&capability, &pattern, effect))?;
         warnings.into_iter().for_each(warn);

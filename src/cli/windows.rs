@@ -8,6 +8,8 @@ mod enterprise;
 mod han;
 mod host;
 pub mod output;
+mod pack;
+mod policy;
 
 use std::process::ExitCode;
 
@@ -23,7 +25,10 @@ use crate::home::Home;
 enum Cli {
     #[command(flatten)]
     Host(host::Command),
-    /// The audit log and its questions. Sandboxes do not run on Windows
+    /// Try out and validate permission rules
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// The audit log, its questions and the policy. Sandboxes do not run on Windows
     #[command(subcommand)]
     Sandbox(Sandbox),
     #[command(subcommand, hide = true)]
@@ -42,6 +47,12 @@ enum Sandbox {
         #[arg(long)]
         always: bool,
     },
+    /// Show and change the rules
+    #[command(subcommand)]
+    Policy(policy::SandboxCommand),
+    /// List, show and validate packs of rules
+    #[command(subcommand)]
+    Pack(pack::Command),
 }
 
 #[derive(Subcommand)]
@@ -60,6 +71,9 @@ pub fn main() -> ExitCode {
 fn run(command: Cli) -> miette::Result<ExitCode> {
     match command {
         Cli::Host(command) => return host::run(command),
+        Cli::Policy(command) => return policy::run(command),
+        Cli::Sandbox(Sandbox::Policy(command)) => return policy::run_for_sandboxes(command),
+        Cli::Sandbox(Sandbox::Pack(command)) => return pack::run(command),
         Cli::Gateway(Gateway::Serve) => transport::serve(&Home::from_env()?)?,
         Cli::Sandbox(Sandbox::Activity(args)) => activity::show(&Home::from_env()?, args)?,
         Cli::Sandbox(Sandbox::Approve { name, id, always }) => {

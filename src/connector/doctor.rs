@@ -56,21 +56,26 @@ impl Report {
             let workspace = Kiro::inside(&std::env::current_dir().unwrap_or_default());
             let mut findings = Vec::from_iter(about_default_agent(editor, kiro, hooks));
             findings.extend(about_impostors(editor, kiro, hooks));
+            findings.extend(about_environment(kiro));
             if workspace.root != kiro.root {
                 findings.extend(about_workspace(editor, &workspace, hooks, &self.found));
             }
             findings
         };
         let (hooks, findings, skipped) = match (enrolment, settings) {
-            (Some(Enrolment { home: user_home, program, .. }), _) => {
-                let hooks = setup::managed_guard(home, &program).hooks()?;
+            (Some(Enrolment { home: user_home, .. }), _) => {
+                let hooks = setup::managed_guard(home).hooks()?;
                 let findings = look(&editor, &Kiro::inside(&user_home), &hooks);
-                (hooks, findings, setup::stage_managed(&mut editor, home, &user_home, &program)?)
+                (hooks, findings, setup::stage_managed(&mut editor, home, &user_home)?)
             }
             (None, Some(settings)) if settings.enabled => {
                 let (program, fail_mode) = (&settings.program, settings.fail_mode());
                 let hooks = Guard { home, program, fail_mode, is_managed: false }.hooks()?;
-                let findings = look(&editor, &Kiro { root: settings.kiro.clone() }, &hooks);
+                let kiro = Kiro { root: settings.kiro.clone() };
+                let mut findings = look(&editor, &kiro, &hooks);
+                findings.extend(kiro.unloadable(&editor, &hooks).iter().map(|(path, cause)| {
+                    Code::ConfigInvalid.failure(format!("{}: {cause}", path.display()))
+                }));
                 (hooks, findings, setup::stage_hooks(&mut editor, home, &settings)?)
             }
             (None, settings) => {
@@ -148,6 +153,22 @@ fn about_cli(found: &Found) -> Option<Finding> {
                 .warning(format!("the hooks are known to work from kiro-cli {CLI_FLOOR} on")),
         ),
     }
+}
+
+/// A Kiro that is started from this shell may look elsewhere.
+fn about_environment(kiro: &Kiro) -> Option<Finding> {
+    let agents = std::env::var_os("KIRO_AGENT_CONFIG_DIR").filter(|folder| !folder.is_empty());
+    let places = [
+        ("KIRO_HOME", Kiro::from_env().map(|it| it.root), kiro.root.clone()),
+        ("KIRO_AGENT_CONFIG_DIR", agents.map(Into::into), kiro.root.join("agents")),
+    ];
+    places.into_iter().find_map(|(variable, read, hooked)| {
+        let read = read.filter(|read| read.canonicalize().ok() != hooked.canonicalize().ok())?;
+        let (read, hooked) = (read.display(), hooked.display());
+        Some(Code::AgentUnprotected.failure(format!(
+            "started from here, Kiro reads {read}, and the hooks are in {hooked}; check {variable}"
+        )))
+    })
 }
 
 fn about_default_agent(editor: &Editor, kiro: &Kiro, hooks: &HookSet) -> Option<Finding> {

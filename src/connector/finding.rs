@@ -14,6 +14,7 @@ pub enum Code {
     ConfigInvalid,
     EnrollmentFailed,
     FileDrift,
+    HomeMissing,
     HomeUntrusted,
     HookContractDrift,
     HookContractUnverified,

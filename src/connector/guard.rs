@@ -2,8 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+use launchers::wire::host::MANAGED_FLAG;
+
 use super::edit::Editor;
-use super::invocation::MANAGED_FLAG;
 use super::kiro::{Hook, HookSet, Trigger};
 use super::settings::{FailMode, Settings};
 use super::{ConnectorError, path_text, windows};
@@ -48,8 +49,7 @@ impl Guard<'_> {
         }
         let (program, state) = (path_text(self.program)?, path_text(self.home.root())?);
         let (program, state, arguments) = (quoted(program), quoted(state), self.arguments(""));
-        // Not 1, which from a Stop hook starts another turn.
-        let status = if self.fail_mode == FailMode::Closed { 2 } else { 3 };
+        let status = self.fail_mode.status_without_program();
         let mut script = format!(
             "{HEADER}program={program}\n\
              export {HOME_VARIABLE}={state}\n\
@@ -59,7 +59,7 @@ impl Guard<'_> {
              fi\n"
         );
         #[cfg(target_os = "linux")]
-        if !self.is_managed {
+        {
             use launchers::relay::ROLE;
 
             editor.write_program(&relay(self.home), crate::image::GUEST.into())?;

@@ -1,12 +1,11 @@
 //! One run of `defenseclaw hook`: its command line, and what Kiro is told when it fails.
 
 use clap::{Parser, ValueEnum};
-use launchers::wire::host::HostReply;
+use launchers::wire::host::{HostReply, MANAGED_FLAG};
 
 use super::settings::{FailMode, Stance};
 use crate::harness::hook::{self, Stage};
 
-pub const MANAGED_FLAG: &str = "--enterprise-managed";
 const BLOCK: u8 = 2;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]

@@ -12,7 +12,7 @@ pub mod settings;
 pub mod setup;
 pub mod windows;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
 
@@ -52,6 +52,23 @@ pub fn this_program() -> Result<PathBuf, ConnectorError> {
     std::env::current_exe().map_err(ConnectorError::NoProgram)
 }
 
-pub fn path_text(path: &std::path::Path) -> Result<&str, ConnectorError> {
+/// Puts a copy of this program at `path`, and says whether another or none was there.
+pub fn copy_this_program(path: &Path) -> Result<bool, ConnectorError> {
+    let bytes = fs_err::read(this_program()?).map_err(ConnectorError::NoProgram)?;
+    if std::fs::read(path).is_ok_and(|installed| installed == bytes) {
+        return Ok(false);
+    }
+    if cfg!(windows) {
+        // A program that is running can be renamed, but not replaced.
+        let old = path.with_extension("old");
+        let _ = std::fs::remove_file(&old);
+        let _ = std::fs::rename(path, old);
+    }
+    let failed = |source| EditError::Write { path: path.into(), source };
+    edit::disk::replace(path, Some(&bytes), true).map_err(failed)?;
+    Ok(true)
+}
+
+pub fn path_text(path: &Path) -> Result<&str, ConnectorError> {
     path.to_str().ok_or_else(|| ConnectorError::NotText(path.into()))
 }

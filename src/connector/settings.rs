@@ -7,9 +7,17 @@ use serde::{Deserialize, Serialize};
 
 use super::edit::{EditError, Editor, disk};
 use crate::home::Home;
+use crate::policy::Installed;
 use crate::policy::files::locations::ADMIN_PACK;
 
 pub const VERSION: u32 = 1;
+/// What an enrolled user's hooks run. It is in no record, because on Windows any user can make the
+/// records' folder while no guardian is installed.
+pub const MANAGED_PROGRAM: &str = if cfg!(windows) {
+    r"C:\Program Files\DefenseClaw\defenseclaw-hook.exe"
+} else {
+    "/opt/defenseclaw/bin/defenseclaw"
+};
 const SIDECAR: &str = "hooks/kiro-hook.json";
 
 /// Ordered by strength.
@@ -71,7 +79,6 @@ pub struct Enrolment {
     pub user: String,
     pub home: PathBuf,
     pub mode: Mode,
-    pub program: PathBuf,
     pub agent_version: String,
     pub contract: Option<String>,
 }
@@ -85,11 +92,19 @@ pub struct Stance {
     pub is_managed: bool,
     /// The user's home as the guardian knows it, whatever `HOME` says.
     pub managed_home: Option<PathBuf>,
+    pub installed: Option<Installed>,
 }
 
 impl Mode {
     pub fn usual_fail_mode(self) -> FailMode {
         if self == Self::Action { FailMode::Closed } else { FailMode::Open }
+    }
+}
+
+impl FailMode {
+    /// For a hook whose program cannot be started. Not 1, which from a Stop hook starts another turn.
+    pub fn status_without_program(self) -> u8 {
+        if self == Self::Closed { 2 } else { 3 }
     }
 }
 
@@ -143,14 +158,24 @@ impl Enrolment {
 impl Stance {
     /// A file that cannot be read counts as the strictest that it could have been.
     pub fn of(state: Option<&Path>, claims_managed: bool) -> Self {
-        let (is_enabled, mode, fail_mode) = match state.map(Settings::read_in) {
+        let settings = state.map(Settings::read_in);
+        let (is_enabled, mode, fail_mode) = match &settings {
             Some(Ok(Some(settings))) => (settings.enabled, settings.mode, settings.fail_mode()),
             Some(Ok(None)) => (true, Mode::Observe, FailMode::Open),
             Some(Err(_)) | None => (true, Mode::Action, FailMode::Closed),
         };
         let (required, managed_home) = match Enrolment::of_this_user() {
             Ok(None) if !claims_managed => {
-                return Self { is_enabled, mode, fail_mode, is_managed: false, managed_home: None };
+                let settings = settings.and_then(Result::ok).flatten();
+                let installed = settings.map(|it| Installed { kiro: it.kiro, program: it.program });
+                return Self {
+                    is_enabled,
+                    mode,
+                    fail_mode,
+                    is_managed: false,
+                    managed_home: None,
+                    installed,
+                };
             }
             Ok(Some(enrolment)) => (enrolment.mode, Some(enrolment.home)),
             Ok(None) | Err(_) => (Mode::Action, None),
@@ -160,6 +185,10 @@ impl Stance {
             mode: if is_enabled { mode.max(required) } else { required },
             fail_mode: FailMode::Closed,
             is_managed: true,
+            installed: managed_home.as_ref().map(|home| Installed {
+                kiro: home.join(".kiro"),
+                program: MANAGED_PROGRAM.into(),
+            }),
             managed_home,
         }
     }

@@ -8,8 +8,8 @@ use super::discovery::{Found, Search};
 use super::edit::{EditError, Editor};
 use super::guard::{self, Guard};
 use super::kiro::{self, Kiro, OwnAgent};
-use super::settings::{Enrolment, FailMode, Mode, Settings, VERSION};
-use super::{ConnectorError, this_program};
+use super::settings::{Enrolment, FailMode, MANAGED_PROGRAM, Mode, Settings, VERSION};
+use super::{ConnectorError, copy_this_program, this_program};
 use crate::home::Home;
 use crate::yaml;
 
@@ -41,7 +41,7 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
         fail_mode: choices.fail_mode.or_else(|| {
             previous.as_ref().filter(|it| choices.mode.is_none_or(|new| new == it.mode))?.fail_mode
         }),
-        program: this_program()?,
+        program: hook_program(home)?,
         kiro: kiro.root.clone(),
         workspaces: previous.iter().flat_map(|it| it.workspaces.clone()).collect(),
     };
@@ -60,7 +60,7 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
         {
             return Err(ConnectorError::Managed("weakened"));
         }
-        let hooks = managed_guard(home, &enrolment.program).hooks()?;
+        let hooks = managed_guard(home).hooks()?;
         skipped.extend(Kiro::inside(&enrolment.home).extend_own_agent(&mut editor, &hooks).err());
     } else {
         if let Some(moved) = previous.filter(|previous| previous.kiro != settings.kiro) {
@@ -70,8 +70,10 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
         skipped.extend(stage_hooks(&mut editor, home, &settings)?);
     }
     settings.stage(&mut editor, home)?;
-    let warnings = kiro.unhooked_default(&editor);
-    Ok(Outcome { changed: editor.commit()?, skipped, warnings: warnings.into_iter().collect() })
+    let flaws = kiro.unloadable(&editor, &guard::any_hooks());
+    let flaws = flaws.iter().map(|(path, cause)| format!("{}: {cause}", path.display()));
+    let warnings = flaws.chain(kiro.unhooked_default(&editor)).collect();
+    Ok(Outcome { changed: editor.commit()?, skipped, warnings })
 }
 
 /// For a first run, which sets up whatever agent is installed.
@@ -106,7 +108,7 @@ pub fn switch(home: &Home, enabled: bool) -> Result<Outcome, ConnectorError> {
     }
     let mut editor = Editor::open(home)?;
     let settings = Settings::read(home)?.ok_or(ConnectorError::NotSetUp)?;
-    let settings = Settings { enabled, program: this_program()?, ..settings };
+    let settings = Settings { enabled, program: hook_program(home)?, ..settings };
     let skipped = if enabled {
         stage_hooks(&mut editor, home, &settings)?
     } else {
@@ -135,8 +137,22 @@ pub fn mend(home: &Home) -> Result<(), ConnectorError> {
     Ok(())
 }
 
-pub fn managed_guard<'a>(home: &'a Home, program: &'a Path) -> Guard<'a> {
-    Guard { home, program, fail_mode: FailMode::Closed, is_managed: true }
+/// Windows cannot replace a program while a gateway runs from it, so there hooks have their own.
+fn hook_program(home: &Home) -> Result<PathBuf, ConnectorError> {
+    if !cfg!(windows) {
+        return this_program();
+    }
+    let program = guard::script(home).with_file_name("defenseclaw-hook.exe");
+    copy_this_program(&program).map(|_| program)
+}
+
+pub fn managed_guard(home: &Home) -> Guard<'_> {
+    Guard {
+        home,
+        program: Path::new(MANAGED_PROGRAM),
+        fail_mode: FailMode::Closed,
+        is_managed: true,
+    }
 }
 
 /// Stages the guardian's script and hooks. It leaves the user's agents and every workspace alone.
@@ -144,11 +160,14 @@ pub fn stage_managed(
     editor: &mut Editor,
     home: &Home,
     user_home: &Path,
-    program: &Path,
 ) -> Result<Vec<EditError>, ConnectorError> {
-    let guard = managed_guard(home, program);
+    let guard = managed_guard(home);
     guard.stage_script(editor)?;
-    Ok(Kiro::inside(user_home).install(editor, &guard.hooks()?, OwnAgent::Displace))
+    let (kiro, hooks) = (Kiro::inside(user_home), guard.hooks()?);
+    let mut skipped = kiro.install(editor, &hooks, OwnAgent::Displace);
+    let flaws = kiro.unloadable(editor, &hooks).into_iter();
+    skipped.extend(flaws.map(|(path, cause)| EditError::Unusable { path, cause }));
+    Ok(skipped)
 }
 
 /// Stages the script and both surfaces as `settings` say, and gives the files that it had to skip.

@@ -24,21 +24,20 @@ pub struct Launch<'a> {
 impl Launch<'_> {
     /// `system_root` is the Windows folder, such as `C:\Windows`.
     pub fn command(&self, system_root: &str) -> String {
-        let script: Vec<u8> = self.script().encode_utf16().flat_map(u16::to_le_bytes).collect();
         let system = format!(r"{}\System32", system_root.trim_end_matches('\\'));
         // PowerShell would report the status as 1 without the second line, which `cmd.exe` never reads.
         format!(
             "{system}\\cmd.exe /d /c {system}\\{POWERSHELL} -NoLogo -NoProfile -NonInteractive \
-             -InputFormat None -OutputFormat Text {ENCODED} {}\nexit $LASTEXITCODE",
-            STANDARD.encode(script)
+             -InputFormat None -OutputFormat Text {}\nexit $LASTEXITCODE",
+            encoded(&self.script())
         )
     }
 
     fn script(&self) -> String {
         let Self { program, arguments, .. } = *self;
-        let program = quoted(program);
-        let state = self.state.map(|it| format!("$env:DEFENSECLAW_HOME={}\n", quoted(it)));
-        let failure = if self.fail_mode == FailMode::Closed { 2 } else { 1 };
+        let program = quoted(plain(program));
+        let state = self.state.map(|it| format!("$env:DEFENSECLAW_HOME={}\n", quoted(plain(it))));
+        let failure = self.fail_mode.status_without_program();
         // Constrained Language mode forbids the .NET calls. There the pipe makes PowerShell wait.
         format!(
             "$ProgressPreference='SilentlyContinue'\n\
@@ -58,6 +57,17 @@ impl Launch<'_> {
             state.unwrap_or_default()
         )
     }
+}
+
+/// The arguments that have PowerShell run `script`.
+pub fn encoded(script: &str) -> String {
+    let bytes: Vec<u8> = script.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    format!("{ENCODED} {}", STANDARD.encode(bytes))
+}
+
+/// Without the prefix that a resolved path has, whose `?` PowerShell takes for a wildcard.
+fn plain(path: &str) -> &str {
+    path.strip_prefix(r"\\?\").filter(|rest| rest.get(1..2) == Some(":")).unwrap_or(path)
 }
 
 /// The script inside an encoded command, which earlier releases also wrote.

@@ -34,8 +34,12 @@ pub struct UserReport {
 }
 
 pub fn pass(config: &Config, pass: Pass) -> Result<Vec<UserReport>, EnterpriseError> {
-    let mut keys = BTreeSet::new();
-    let mut accounts = platform::accounts()?;
+    let records = Enrolment::folder().read_dir().into_iter().flatten().flatten();
+    let records: Vec<_> = records.map(|entry| entry.path()).collect();
+    let enrolled = records.iter().filter_map(|record| record.file_stem()?.to_str());
+    let named: Vec<_> =
+        enrolled.chain(config.enrollment.include_users.iter().map(String::as_str)).collect();
+    let (mut accounts, mut keys) = (platform::accounts(&named)?, BTreeSet::new());
     accounts.retain(|(account, _)| keys.insert(account.key()));
     let visit = |(account, can_log_in): &(Account, bool)| {
         let is_covered = config.enabled && config.enrollment.covers(account, *can_log_in);
@@ -50,8 +54,7 @@ pub fn pass(config: &Config, pass: Pass) -> Result<Vec<UserReport>, EnterpriseEr
     });
     reports.sort_by(|left, right| left.user.cmp(&right.user));
 
-    let records = Enrolment::folder().read_dir().into_iter().flatten().flatten();
-    for record in records.map(|entry| entry.path()).filter(|_| pass == Pass::Reconcile) {
+    for record in records.iter().filter(|_| pass == Pass::Reconcile) {
         // Its account has been deleted.
         if record.file_stem().is_some_and(|key| !keys.contains(&*key.to_string_lossy())) {
             fs_err::remove_file(record)?;
@@ -79,7 +82,15 @@ impl Visit<'_> {
         let held = record.as_ref().filter(|record| record.user == self.account.name);
         report.show(held);
         let wanted = match platform::distrust_of(self.account) {
-            _ if !self.account.home.exists() => Ok(None),
+            _ if !self.account.home.exists() && held.is_none() => Ok(None),
+            // It may only be unmounted, and come back with hooks that need the guardian's program.
+            _ if !self.account.home.exists() => {
+                let detail = format!("{} is not there", self.account.home.display());
+                report
+                    .findings
+                    .push(Finding { is_failure: !is_covered, ..Code::HomeMissing.warning(detail) });
+                Err(())
+            }
             Some(cause) if is_covered => {
                 report.findings.push(Code::HomeUntrusted.failure(cause));
                 Err(())
@@ -116,13 +127,11 @@ impl Visit<'_> {
         report.findings.extend(discovery.findings.into_iter().chain(decision.findings));
         let Some(agent_version) = decision.agent_version else { return Ok(None) };
 
-        let program = platform::program();
         let wanted = Enrolment {
             version: VERSION,
             user: self.account.name.clone(),
             home: self.account.home.clone(),
             mode: self.config.mode,
-            program: program.clone(),
             agent_version,
             contract: decision.contract.map(String::from),
         };
@@ -136,11 +145,11 @@ impl Visit<'_> {
                     let detail = format!("is still in {} mode until the next pass", held.mode);
                     report.findings.push(Code::FileDrift.failure(detail));
                 }
-                report.add(self.work(Task::Verify { program }));
+                report.add(self.work(Task::Verify));
             }
-            (Pass::Reconcile, Some(_)) => drop(report.add(self.work(Task::Repair { program }))),
+            (Pass::Reconcile, Some(_)) => drop(report.add(self.work(Task::Repair))),
             (Pass::Reconcile, None) => {
-                return Ok(report.add(self.work(Task::Enrol { program })).then_some(wanted));
+                return Ok(report.add(self.work(Task::Enrol)).then_some(wanted));
             }
         }
         Ok(Some(wanted))

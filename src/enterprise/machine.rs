@@ -7,10 +7,10 @@ use serde::Serialize;
 use super::config::Config;
 use super::guardian::{self, Pass, UserReport};
 use super::{EnterpriseError, platform, worker};
+use crate::connector::copy_this_program;
 use crate::connector::edit::{EditError, Editor};
 use crate::connector::finding::{Code, Finding};
-use crate::connector::settings::{Enrolment, Mode};
-use crate::connector::this_program;
+use crate::connector::settings::{Enrolment, MANAGED_PROGRAM, Mode};
 use crate::home::create_private_dir;
 use crate::policy::RuleSet;
 use crate::policy::files::Format;
@@ -47,11 +47,7 @@ impl Machine {
         let config_text = match (config, choices.mode) {
             (Some(_), None) => fs_err::read(&source)?,
             (None, _) if choices.config.is_some() => fs_err::read(&source)?,
-            (config, mode) => {
-                let config = config.unwrap_or_default();
-                let config = Config { mode: mode.unwrap_or(config.mode), ..config };
-                serde_saphyr::to_string(&config).map_err(std::io::Error::other)?.into()
-            }
+            (_, mode) => Config::text_with_mode(&source, mode)?.into(),
         };
         choices.managed_settings.as_deref().map(validate).transpose()?;
 
@@ -62,7 +58,9 @@ impl Machine {
             editor.write(&policy_source(), Some(fs_err::read(file)?))?;
         }
         let mut changed = editor.commit()?;
-        changed.extend(install_program()?);
+        // Users' hooks run a copy that only an administrator can replace.
+        changed
+            .extend(copy_this_program(MANAGED_PROGRAM.as_ref())?.then(|| MANAGED_PROGRAM.into()));
         let mut report = machine.pass(Pass::Reconcile)?;
         report.changed.splice(..0, changed);
         if choices.starts_service
@@ -84,7 +82,7 @@ impl Machine {
 
     pub fn pass(&self, pass: Pass) -> Result<Report, EnterpriseError> {
         // Whoever could change these would decide what root does, and what every user runs.
-        for file in [Config::path(), policy_source(), platform::program()] {
+        for file in [Config::path(), policy_source(), MANAGED_PROGRAM.into()] {
             let is_open = |path: &&Path| path.exists() && !platform::is_protected(path);
             if let Some(path) = file.ancestors().find(is_open) {
                 return Err(EnterpriseError::Unprotected(path.into()));
@@ -125,9 +123,9 @@ impl Machine {
         if report.has_failure() && !force {
             return Ok(report);
         }
-        platform::stop_service();
+        platform::stop_service()?;
         let mut editor = editor()?;
-        if policy_source().exists() {
+        if deployment_mark().exists() {
             editor.write(Path::new(ADMIN_RULES), editor.read(&previous_policy())?)?;
         }
         let services = platform::service_files().into_iter().map(|(path, _)| path);
@@ -178,7 +176,7 @@ fn stage_policy(editor: &mut Editor) -> Result<Vec<Finding>, EditError> {
         Err(fault) => return Ok(vec![Code::ConfigInvalid.failure(fault)]),
     };
     if file == source {
-        let mark = private_folder().join("deployed");
+        let mark = deployment_mark();
         if !mark.exists() {
             editor.write(&previous_policy(), editor.read(deployed)?)?;
             editor.write(&mark, Some(Vec::new()))?;
@@ -186,16 +184,6 @@ fn stage_policy(editor: &mut Editor) -> Result<Vec<Finding>, EditError> {
         editor.write(deployed, editor.read(&source)?)?;
     }
     Ok(warnings.iter().map(|warning| Code::ConfigInvalid.warning(warning)).collect())
-}
-
-/// Users' hooks run a copy that only an administrator can replace.
-fn install_program() -> Result<Option<PathBuf>, EnterpriseError> {
-    let (program, bytes) = (platform::program(), fs_err::read(this_program()?)?);
-    if std::fs::read(&program).is_ok_and(|installed| installed == bytes) {
-        return Ok(None);
-    }
-    platform::replace_program(&bytes)?;
-    Ok(Some(program))
 }
 
 fn editor() -> Result<Editor, EditError> {
@@ -218,4 +206,9 @@ pub fn policy_source() -> PathBuf {
 /// What Kiro's file held before the guardian's first.
 fn previous_policy() -> PathBuf {
     private_folder().join("previous-managed-settings.json")
+}
+
+/// Says that Kiro's file is one that the guardian wrote.
+fn deployment_mark() -> PathBuf {
+    private_folder().join("deployed")
 }

@@ -11,6 +11,7 @@ pub mod config;
 pub mod contract;
 pub mod guardian;
 pub mod machine;
+pub mod removal;
 pub mod worker;
 
 use std::io;

@@ -27,16 +27,10 @@ pub enum Task {
         bin_folders: Vec<PathBuf>,
     },
     /// All of it or nothing.
-    Enrol {
-        program: PathBuf,
-    },
+    Enrol,
     /// As much as can be done.
-    Repair {
-        program: PathBuf,
-    },
-    Verify {
-        program: PathBuf,
-    },
+    Repair,
+    Verify,
     Withdraw {
         workspace: Option<PathBuf>,
     },
@@ -67,9 +61,9 @@ impl Job {
                 let found = Search::new(&self.home, bin_folders.clone()).run();
                 Ok(Outcome { found, ..Outcome::default() })
             }
-            Task::Enrol { program } => self.enrol(program),
-            Task::Repair { program } => self.repair(program),
-            Task::Verify { program } => self.verify(program),
+            Task::Enrol => self.enrol(),
+            Task::Repair => self.repair(),
+            Task::Verify => self.verify(),
             Task::Withdraw { workspace } => self.withdraw(workspace.as_deref()),
         };
         done.unwrap_or_else(|error| Outcome::failed(described(&error)))
@@ -79,9 +73,9 @@ impl Job {
     pub fn for_this_user() -> Result<Option<Self>, ConnectorError> {
         let home = std::env::home_dir().ok_or(ConnectorError::NoHome)?;
         let was_enrolled = home.join(STATE).join("store").join(MARK).exists();
-        let task = match Enrolment::of_this_user()?.map(|enrolment| enrolment.program) {
-            Some(program) if was_enrolled => Some(Task::Repair { program }),
-            Some(program) => Some(Task::Enrol { program }),
+        let task = match Enrolment::of_this_user()? {
+            Some(_) if was_enrolled => Some(Task::Repair),
+            Some(_) => Some(Task::Enrol),
             None => was_enrolled.then_some(Task::Withdraw { workspace: None }),
         };
         Ok(task.map(|task| Self { home, task }))
@@ -91,18 +85,25 @@ impl Job {
         Home::open(&self.home.join(STATE))
     }
 
-    fn stage(&self, program: &Path) -> Result<(Editor, Vec<EditError>), Failure> {
+    fn stage(&self) -> Result<(Editor, Vec<EditError>), Failure> {
         let state = self.state()?;
-        let mut editor = Editor::open(&state)?;
-        let skipped = setup::stage_managed(&mut editor, &state, &self.home, program)?;
+        self.stage_in(Editor::open(&state)?, &state)
+    }
+
+    fn stage_in(
+        &self,
+        mut editor: Editor,
+        state: &Home,
+    ) -> Result<(Editor, Vec<EditError>), Failure> {
+        let skipped = setup::stage_managed(&mut editor, state, &self.home)?;
         editor.write(&state.store().join(MARK), Some(Vec::new()))?;
         Ok((editor, skipped))
     }
 
-    fn enrol(&self, program: &Path) -> Result<Outcome, Failure> {
+    fn enrol(&self) -> Result<Outcome, Failure> {
         let state = self.home.join(STATE);
         let was_there = state.symlink_metadata().is_ok();
-        let enrolled = self.stage(program).and_then(|(editor, skipped)| {
+        let enrolled = self.stage().and_then(|(editor, skipped)| {
             skipped.into_iter().next().map_or(Ok(()), Err)?;
             Ok(Outcome { changed: editor.commit()?, ..Outcome::default() })
         });
@@ -112,10 +113,10 @@ impl Job {
         enrolled
     }
 
-    fn repair(&self, program: &Path) -> Result<Outcome, Failure> {
+    fn repair(&self) -> Result<Outcome, Failure> {
         // A user must not be able to keep our own files out by spoiling them.
         for _ in 0..MAX_SET_ASIDE {
-            let spoiled = match self.stage(program) {
+            let spoiled = match self.stage() {
                 Ok((_, skipped)) => skipped.iter().find_map(|error| self.spoiled_file(error)),
                 Err(Failure::Edit(error) | Failure::Connector(ConnectorError::Edit(error))) => {
                     self.spoiled_file(&error)
@@ -125,13 +126,15 @@ impl Job {
             let Some(path) = spoiled else { break };
             let _ = std::fs::rename(&path, aside(&path, "invalid"));
         }
-        let (editor, skipped) = self.stage(program)?;
+        let (editor, skipped) = self.stage()?;
         let findings = self.findings(&editor, &skipped);
         Ok(Outcome { changed: editor.commit()?, findings, ..Outcome::default() })
     }
 
-    fn verify(&self, program: &Path) -> Result<Outcome, Failure> {
-        let (editor, skipped) = self.stage(program)?;
+    /// It only reads, so on Windows LocalSystem can do it for any profile.
+    fn verify(&self) -> Result<Outcome, Failure> {
+        let state = Home::unopened(&self.home.join(STATE));
+        let (editor, skipped) = self.stage_in(Editor::for_dry_run(&state.store())?, &state)?;
         let mut findings = self.findings(&editor, &skipped);
         findings.extend(editor.changes().iter().map(|path| drift(path)));
         Ok(Outcome { findings, ..Outcome::default() })
@@ -173,14 +176,16 @@ impl Job {
 
     fn spoiled_file(&self, error: &EditError) -> Option<PathBuf> {
         let EditError::Unusable { path, .. } = error else { return None };
-        let is_users = path.starts_with(Kiro::inside(&self.home).root.join("settings"));
+        let kiro = Kiro::inside(&self.home);
+        let is_users = path.starts_with(kiro.root.join("settings"))
+            || kiro.own_agent_files().iter().any(|file| file.path == *path);
         (!is_users).then(|| path.clone())
     }
 }
 
-const STATE: &str = ".defenseclaw";
+pub(super) const STATE: &str = ".defenseclaw";
 /// Says that the hooks in this home are the guardian's.
-const MARK: &str = "enrolled";
+pub(super) const MARK: &str = "enrolled";
 
 impl Outcome {
     pub fn failed(detail: impl ToString) -> Self {

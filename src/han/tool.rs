@@ -32,7 +32,7 @@ impl Tool {
             Action::Read { .. } if mentions("grep") => &["Grep"],
             Action::Read { .. } if mentions("glob") || mentions("earch") => &["Glob"],
             Action::Read { .. } => &["Read"],
-            Action::Shell { .. } => &["Bash"],
+            Action::Shell { .. } | Action::PowerShell { .. } => &["Bash"],
             Action::Fetch { .. } => &["WebFetch"],
             Action::Subagent { .. } => &["Agent", "Task"],
             Action::Use { capability: Capability::WebSearch, .. } => &["WebSearch"],

@@ -98,6 +98,8 @@ pub struct Access {
     pub aliases: Vec<String>,
     /// A command's arguments.
     pub arguments: Vec<String>,
+    /// A pattern in any case can bring it under a rule, as PowerShell would run it in any.
+    pub ignores_case: bool,
     pub conditions: Conditions,
     pub knowledge: Knowledge,
     pub to_home: Position,
@@ -111,6 +113,7 @@ impl Access {
             name: name.into(),
             aliases: Vec::new(),
             arguments: Vec::new(),
+            ignores_case: false,
             conditions: Conditions::NONE,
             knowledge: Knowledge::Full,
             to_home: Position::Apart,

@@ -23,6 +23,10 @@ pub enum Action {
         command: String,
         folder: Option<String>,
     },
+    PowerShell {
+        command: String,
+        folder: Option<String>,
+    },
     Read {
         paths: Vec<String>,
     },
@@ -69,7 +73,7 @@ impl Action {
     pub fn new(capability: Capability, resource: &str) -> Self {
         let (resource, input) = (resource.to_owned(), String::new());
         match capability {
-            Capability::Shell => Self::Shell { command: resource, folder: None },
+            Capability::Shell => Self::in_system_shell(resource, None),
             Capability::FsRead => Self::Read { paths: vec![resource] },
             Capability::FsWrite => Self::Write { paths: vec![resource], content: input },
             Capability::WebFetch => Self::Fetch { url: resource, input },
@@ -77,6 +81,14 @@ impl Action {
             Capability::Subagent => Self::Subagent { agents: vec![resource], hooked: true, input },
             Capability::Secret => Self::Prompt { text: resource },
             _ => Self::Use { capability, resource, input },
+        }
+    }
+
+    /// A command for the shell that agents use on this system when they name none.
+    pub fn in_system_shell(command: String, folder: Option<String>) -> Self {
+        match cfg!(windows) {
+            true => Self::PowerShell { command, folder },
+            false => Self::Shell { command, folder },
         }
     }
 
@@ -89,8 +101,12 @@ impl Action {
             Self::Prompt { text } => shortened(text, EXCERPT_BYTES).into_owned(),
             // It is a piece of a stream, whose ends may be pieces of a secret.
             Self::Output { .. } => String::new(),
-            Self::Shell { command, folder: None } => command.clone(),
-            Self::Shell { command, folder: Some(folder) } => format!("(in {folder}) {command}"),
+            Self::Shell { command, folder } | Self::PowerShell { command, folder } => {
+                match folder {
+                    Some(folder) => format!("(in {folder}) {command}"),
+                    None => command.clone(),
+                }
+            }
             Self::Read { paths } | Self::Write { paths, .. } | Self::Delete { paths } => {
                 paths.join(", ")
             }

@@ -2,30 +2,62 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use super::files::locations;
+use serde::{Deserialize, Serialize};
+
+use super::files::{self, Format, locations};
 use super::load::{Loader, or_broken};
 use super::places::{Places, user_home};
 use super::selection::{Scope, read_outside_links};
-use super::{Decisions, Policy, RuleSpec, Selection, Source, pack};
+use super::{Decisions, Policy, Rule, RuleSet, RuleSpec, Selection, Source, pack};
 use crate::config::Config;
 use crate::home::Home;
 
+const TAMPERING_RULE: &str = "tamper-with-hook-files";
+/// Below Kiro's folder. Each may be a link, as into a repository of dotfiles.
+const KIROS_FILES: [&str; 6] = [
+    "agents",
+    "agents/defenseclaw.json",
+    "hooks",
+    "hooks/defenseclaw.json",
+    "settings",
+    "settings/cli.json",
+];
+
+/// Where setup put the hooks, and what they run.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Installed {
+    pub kiro: PathBuf,
+    pub program: PathBuf,
+}
+
 impl Selection {
     /// For an agent working in `folder`. When it is managed, nothing of the user's lifts a rule.
-    pub fn on_host(folder: Option<&Path>, home: Option<&Path>, is_managed: bool) -> Self {
+    pub fn on_host(
+        folder: Option<&Path>,
+        home: Option<&Path>,
+        is_managed: bool,
+        installed: Option<Installed>,
+    ) -> Self {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
         let home = home.map_or_else(user_home, real);
         let project = folder.filter(|it| it.is_absolute()).map_or_else(|| home.clone(), real);
         let places =
             Places { sandbox_home: home.clone(), home, project, is_host: true, copy: None };
-        Self { places, scope: Scope::Host { is_managed } }
+        Self { places, scope: Scope::Host { is_managed, installed } }
     }
 }
 
 impl Loader<'_> {
-    pub(super) fn host(&mut self, policy: &mut Policy, home: &Home, is_managed: bool) {
+    pub(super) fn host(
+        &mut self,
+        policy: &mut Policy,
+        home: &Home,
+        is_managed: bool,
+        installed: Option<&Installed>,
+    ) {
         // A fault in this file is reported where its rules are loaded.
         let text = self.text(&home.config_file()).ok().flatten().unwrap_or_default();
         let chosen = Config::<RuleSpec>::parse("", &text).ok().and_then(|config| config.pack);
@@ -47,11 +79,40 @@ impl Loader<'_> {
             }
         }
         self.everything(policy, home, &reference, &project_rules);
+        policy.sets.push(protection(home, installed));
+        let moved = installed.map(|it| it.kiro.join("settings/permissions.yaml"));
+        if let Some(file) = moved.filter(|file| *file != user_home.join(locations::KIRO_RULES)) {
+            policy.sets.extend(self.file(Format::Kiro, &file));
+        }
         if is_managed {
             policy.is_managed = true;
             (policy.approvals, policy.decisions) = (None, Decisions::default());
         }
     }
+}
+
+/// The built-in rule against tampering, for where its files really are on this machine.
+fn protection(home: &Home, installed: Option<&Installed>) -> Arc<RuleSet> {
+    let mut paths =
+        vec![home.root().join("hooks"), home.store(), home.config_file(), home.manifests()];
+    if let Some(Installed { kiro, program }) = installed {
+        paths.extend(KIROS_FILES.iter().map(|name| kiro.join(name)).chain([program.clone()]));
+    }
+    paths.extend(Vec::from_iter(paths.iter().filter_map(|path| path.canonicalize().ok())));
+    let pattern = |path: &PathBuf| {
+        with_slashes(path.to_string_lossy()).replace(['*', '[', '{', '}', '\\'], "?")
+    };
+    let patterns: Vec<_> =
+        paths.iter().map(pattern).flat_map(|it| [format!("{it}/**"), it]).collect();
+
+    let built_in = files::built_in();
+    let rules = built_in.rules.iter().filter(|it| it.spec.id.as_deref() == Some(TAMPERING_RULE));
+    let rules = rules.map(|Rule { line, spec }| Rule {
+        line: *line,
+        spec: RuleSpec { patterns: patterns.clone(), ..spec.clone() },
+    });
+    let (source, file) = (Source::BuiltIn, &built_in.file);
+    or_broken(RuleSet::compile(source, file, rules), source, file)
 }
 
 /// A path of this system's, as the engine writes paths.

@@ -42,7 +42,9 @@ impl<'a> Loader<'a> {
         let mut policy = Policy::new(selection.places.clone(), Vec::new());
         match &selection.scope {
             Scope::Everything { pack, frozen } => self.everything(&mut policy, home, pack, frozen),
-            Scope::Host { is_managed } => self.host(&mut policy, home, *is_managed),
+            Scope::Host { is_managed, installed } => {
+                self.host(&mut policy, home, *is_managed, installed.as_ref());
+            }
             Scope::OnlyDenying(command) => {
                 let (source, file) = (Source::BuiltIn, "the hook check");
                 let spec =
@@ -115,7 +117,7 @@ impl<'a> Loader<'a> {
         policy.sets.push(set);
     }
 
-    fn file(&mut self, format: Format, path: &Path) -> Option<Arc<RuleSet>> {
+    pub(super) fn file(&mut self, format: Format, path: &Path) -> Option<Arc<RuleSet>> {
         let source = format.usual_source();
         Some(match self.text(path).transpose()? {
             Ok(text) => self.compiled(format, source, path, &text),

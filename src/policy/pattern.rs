@@ -74,6 +74,9 @@ impl Pattern {
             (Self::Text(text), _) if access.aliases.iter().any(|it| text.matches(it)) => {
                 return Fit::Yes;
             }
+            (Self::Text(text), _) if access.ignores_case && text.matches_any_case(access) => {
+                return Fit::Yes;
+            }
             (Self::Text(text), Knowledge::Partial) => {
                 access.spellings().any(|it| text.might_match(it))
             }
@@ -123,6 +126,13 @@ impl Wildcard {
         let mut middle = middle.iter().map(|piece| piece.as_bytes());
         let after = |rest, piece| memmem::find(rest, piece).map(|at| &rest[at + piece.len()..]);
         middle.try_fold(rest.as_bytes(), after).is_some()
+    }
+
+    fn matches_any_case(&self, access: &Access) -> bool {
+        let lowered = |piece: &str| piece.to_lowercase().into_boxed_str();
+        let tails = self.tails.iter().map(|tail| lowered(tail)).collect();
+        let pattern = Self { head: lowered(&self.head), tails };
+        access.spellings().any(|spelling| pattern.matches(&spelling.to_lowercase()))
     }
 
     /// Whether a hole in `text` could complete the part before the first `*`.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::files::{self, Format, locations};
+use super::host::Installed;
 use super::load::{Loader, Shared};
 use super::places::{Places, user_home};
 use super::{Fault, Pack, PolicyError, RuleSet, Source, pack};
@@ -31,6 +32,7 @@ pub(super) enum Scope {
     OnlyDenying(String),
     Host {
         is_managed: bool,
+        installed: Option<Installed>,
     },
 }
 

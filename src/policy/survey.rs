@@ -7,7 +7,7 @@ use url::Url;
 use super::access::{Access, Condition, Conditions, HOLE};
 use super::pattern::flattened;
 use super::places::{Namer, Places, absolute};
-use super::{Action, Capability, secrets, shell};
+use super::{Action, Capability, powershell, secrets, shell};
 
 /// The longest name of a host, tool or agent. It bounds the work of matching.
 const MAX_NAME_BYTES: usize = 64 << 10;
@@ -33,6 +33,11 @@ impl Survey<'_> {
             Action::Shell { command, folder } => {
                 let folder = absolute(folder.as_deref().unwrap_or("."), &self.folder);
                 self.found.extend(shell::accesses(command, &folder, &mut self.namer));
+                self.secrets("tool", command);
+            }
+            Action::PowerShell { command, folder } => {
+                let folder = absolute(folder.as_deref().unwrap_or("."), &self.folder);
+                self.found.extend(powershell::accesses(command, &folder, &mut self.namer));
                 self.secrets("tool", command);
             }
             Action::Read { paths } => self.files(Capability::FsRead, paths, Conditions::NONE),

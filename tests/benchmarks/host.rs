@@ -47,8 +47,11 @@ fn hook(bench: &Bench) {
         "tool_input": { "command": "cargo test --workspace 2>&1 | tail -n 20 > target/summary.txt" },
     });
     let script = bench.project.with_file_name(".defenseclaw/hooks/kiro-hook.sh");
+    let mut managed = bench.program(&script);
+    managed.arg("--enterprise-managed");
     let contenders = [
         ("kiro-hook.sh", bench.program(script)),
+        ("a managed hook", managed),
         ("defenseclaw hook", bench.command(&["hook", "--connector", "kiro"])),
         ("/bin/true", bench.program("/bin/true")),
     ];

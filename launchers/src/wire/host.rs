@@ -1,9 +1,12 @@
 //! What programs on the host say to the gateway's host side.
 
+use std::io::{self, Read};
+
 use serde::{Deserialize, Serialize};
 
 /// In the state folder's `store`.
 pub const SOCKET: &str = "host.sock";
+pub const MANAGED_FLAG: &str = "--enterprise-managed";
 pub const FAIL_MODE_VARIABLE: &str = "DEFENSECLAW_FAIL_MODE";
 
 /// Opens a connection. An installed relay outlives upgrades, so add variants and change none.
@@ -30,12 +33,10 @@ pub struct HostReply {
     pub message: String,
 }
 
-/// Reads standard input, up to one byte past the limit.
-pub fn read_payload() -> std::io::Result<Vec<u8>> {
-    use std::io::Read;
-
+/// Reads up to one byte past the limit.
+pub fn read_payload(input: impl Read) -> io::Result<Vec<u8>> {
     let mut payload = Vec::with_capacity(4096);
-    std::io::stdin().take(super::MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload)?;
+    input.take(super::MAX_PAYLOAD_BYTES as u64 + 1).read_to_end(&mut payload)?;
     Ok(payload)
 }
 

@@ -49,7 +49,7 @@ pub struct Editor {
     staged: Vec<Staged>,
     /// Folders that we made, to remove if they end up empty.
     spare_folders: Vec<PathBuf>,
-    _lock: fs_err::File,
+    _lock: Option<fs_err::File>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -94,6 +94,11 @@ impl Editor {
         let path = folder.join("edits.lock");
         let lock = fs_err::File::create(&path).and_then(|file| file.file().lock().map(|()| file));
         let lock = lock.map_err(|source| EditError::Write { path, source })?;
+        Ok(Self { _lock: Some(lock), ..Self::for_dry_run(folder)? })
+    }
+
+    /// One that is never to be committed. It takes no lock, and so writes nothing at all.
+    pub fn for_dry_run(folder: &Path) -> Result<Self, EditError> {
         let journal_path = folder.join("edits.json");
         let journal = match read(&journal_path)? {
             Some(bytes) => {
@@ -105,7 +110,7 @@ impl Editor {
             return Err(unusable(&journal_path, "it was written by a newer DefenseClaw"));
         }
         let (staged, spare_folders) = Default::default();
-        Ok(Self { journal, journal_path, staged, spare_folders, _lock: lock })
+        Ok(Self { journal, journal_path, staged, spare_folders, _lock: None })
     }
 
     /// Whether any file still holds entries of ours.

@@ -7,7 +7,7 @@ use crate::connector::edit::{Document, Malformed, member};
 
 const HOOKS: &str = "/hooks";
 
-#[derive(Clone, Copy, Debug, PartialEq, strum::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "camelCase")]
 pub enum Trigger {
     AgentSpawn,

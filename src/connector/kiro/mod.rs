@@ -4,6 +4,7 @@
 //! CLI 2.x runs one agent at a time and cannot put hooks on a built-in one.
 
 mod entries;
+mod flaws;
 
 use std::path::{Path, PathBuf};
 
@@ -163,6 +164,18 @@ impl Kiro {
                 self.root.join("agents").display()
             )
         })
+    }
+
+    /// The files that should run the set and that Kiro would not load, each with the cause.
+    pub fn unloadable(&self, editor: &Editor, set: &HookSet) -> Vec<(PathBuf, String)> {
+        let own = self.custom_agent(editor).ok().flatten().filter(|agent| agent.is_default);
+        let files =
+            [self.hooks_file(set), self.agent_file()].into_iter().chain(own.and_then(|it| it.file));
+        let flaw = |file: JsonFile| {
+            let flaw = flaws::of(&editor.read(&file.path).ok()??)?;
+            Some((file.path, format!("Kiro may run without its hooks, because {flaw}")))
+        };
+        files.filter_map(flaw).collect()
     }
 
     pub fn hooks_file(&self, set: &HookSet) -> JsonFile {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use super::worker::{Job, Outcome};
 use super::{Account, EnterpriseError, LAUNCHD_PLIST, SYSTEMD_UNIT, system_command};
 use crate::connector::child;
-use crate::connector::edit::disk;
+use crate::connector::settings::MANAGED_PROGRAM;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
 const UNIT: &str = "defenseclaw-guardian.service";
@@ -19,18 +19,10 @@ const PLIST: &str = "/Library/LaunchDaemons/defenseclaw.guardian.plist";
 const PATIENCE: Duration = Duration::from_secs(30);
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
-pub fn program() -> PathBuf {
-    "/opt/defenseclaw/bin/defenseclaw".into()
-}
-
-pub fn replace_program(bytes: &[u8]) -> io::Result<()> {
-    disk::replace(&program(), Some(bytes), true)
-}
-
 pub fn remove_program() -> io::Result<Option<PathBuf>> {
-    let program = Some(program()).filter(|program| program.exists());
+    let program = Some(PathBuf::from(MANAGED_PROGRAM)).filter(|program| program.exists());
     program.iter().try_for_each(fs_err::remove_file)?;
-    for folder in self::program().ancestors().skip(1).take(2) {
+    for folder in Path::new(MANAGED_PROGRAM).ancestors().skip(1).take(2) {
         let _ = std::fs::remove_dir(folder);
     }
     Ok(program)
@@ -62,8 +54,9 @@ pub fn protect_folder(folder: &Path) -> io::Result<()> {
     folder.ancestors().take(2).try_for_each(open_for_reading)
 }
 
-/// Each with whether it has a shell to log in with.
-pub fn accounts() -> io::Result<Vec<(Account, bool)>> {
+/// Each with whether it has a shell to log in with. A directory service lists none of its users, so
+/// the names and ids in `named` are also looked up.
+pub fn accounts(named: &[&str]) -> io::Result<Vec<(Account, bool)>> {
     let account = |name: &str, user: &str, group: &str, home: &str, shell: &str| {
         let ids = Some((user.parse().ok()?, group.parse().ok()?));
         let can_log_in = !shell.ends_with("/nologin") && !shell.ends_with("/false");
@@ -83,7 +76,13 @@ pub fn accounts() -> io::Result<Vec<(Account, bool)>> {
         [name, _, user, group, _, home, shell] => account(name, user, group, home, shell),
         _ => None,
     };
-    Ok(system_command("getent", &["passwd"])?.lines().filter_map(parse).collect())
+    let mut listing = system_command("getent", &["passwd"])?;
+    if !named.is_empty() {
+        // Its status is not 0 if any of them is unknown.
+        let found = Command::new("getent").args(["passwd", "--"]).args(named).output()?;
+        listing += &String::from_utf8_lossy(&found.stdout);
+    }
+    Ok(listing.lines().filter_map(parse).collect())
 }
 
 /// Why the account's home cannot be taken for its own, if so.
@@ -97,7 +96,7 @@ pub fn distrust_of(account: &Account) -> Option<String> {
 
 pub fn work_as(account: &Account, job: &Job) -> io::Result<Outcome> {
     let (user, group) = account.ids.ok_or(io::ErrorKind::InvalidInput)?;
-    let mut command = Command::new(program());
+    let mut command = Command::new(MANAGED_PROGRAM);
     command.args(["enterprise", "worker"]).current_dir("/").env_clear();
     command.env("HOME", &account.home).env("USER", &account.name).env("PATH", PATH);
     // This also drops root's other groups.
@@ -120,7 +119,7 @@ pub fn service_files() -> Vec<(PathBuf, String)> {
 
 pub fn start_service() -> io::Result<()> {
     if IS_MACOS {
-        stop_service();
+        stop_service()?;
         return system_command("/bin/launchctl", &["bootstrap", "system", PLIST]).map(drop);
     }
     if !is_systemd_running() {
@@ -131,12 +130,13 @@ pub fn start_service() -> io::Result<()> {
 }
 
 /// It may never have been started.
-pub fn stop_service() {
+pub fn stop_service() -> io::Result<()> {
     if IS_MACOS {
         let _ = system_command("/bin/launchctl", &["bootout", "system", PLIST]);
     } else if is_systemd_running() {
         let _ = system_command("systemctl", &["disable", "--now", UNIT]);
     }
+    Ok(())
 }
 
 fn is_systemd_running() -> bool {

@@ -6,31 +6,19 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::removal::{self, GUARDIAN_TASK, USERS_TASK};
 use super::worker::{Job, Outcome, Task};
 use super::{Account, EnterpriseError, system_command};
-use crate::connector::edit::disk;
-use crate::connector::windows::{powershell, quoted};
+use crate::connector::settings::MANAGED_PROGRAM;
+use crate::connector::windows::{encoded, powershell, quoted};
 
-const GUARDIAN_TASK: &str = "DefenseClaw guardian";
 const LOCAL_SYSTEM: &str = "S-1-5-18";
 const ADMINISTRATORS: &str = "S-1-5-32-544";
 const USERS: &str = "S-1-5-32-545";
 /// Windows' own services, such as TrustedInstaller, which owns `C:\Program Files`.
 const SERVICES: &str = "S-1-5-80-";
 
-pub fn program() -> PathBuf {
-    r"C:\Program Files\DefenseClaw\defenseclaw-hook.exe".into()
-}
-
-/// A program that is running can be renamed, but not replaced.
-pub fn replace_program(bytes: &[u8]) -> io::Result<()> {
-    let old = program().with_extension("old");
-    let _ = std::fs::remove_file(&old);
-    let _ = std::fs::rename(program(), old);
-    disk::replace(&program(), Some(bytes), true)
-}
-
-/// It stays, for the users' task to take their hooks out with.
+/// It stays for the users' task to take their hooks out with, and [`stop_service`] sees to it.
 pub fn remove_program() -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
@@ -68,7 +56,7 @@ pub fn protect_folder(path: &Path) -> io::Result<()> {
 }
 
 /// Everyone with a profile, and so everyone who has signed in.
-pub fn accounts() -> io::Result<Vec<(Account, bool)>> {
+pub fn accounts(_: &[&str]) -> io::Result<Vec<(Account, bool)>> {
     let listing = run(
         "Get-CimInstance Win32_UserProfile -Filter 'Special=false' | ForEach-Object { try {\
          $name=([Security.Principal.SecurityIdentifier]$_.SID).Translate([Security.Principal.NTAccount]);\
@@ -88,9 +76,13 @@ pub fn distrust_of(account: &Account) -> Option<String> {
     (!account.home.is_dir()).then(|| format!("{} is not a folder", account.home.display()))
 }
 
-/// Discovery only reads. The rest follows when the user's own task sees their enrolment.
+/// Discovery and verification only read. The rest follows when the user's own task sees their enrolment.
 pub fn work_as(_: &Account, job: &Job) -> io::Result<Outcome> {
-    Ok(if matches!(job.task, Task::Discover { .. }) { job.run() } else { Outcome::default() })
+    Ok(if matches!(job.task, Task::Discover { .. } | Task::Verify) {
+        job.run()
+    } else {
+        Outcome::default()
+    })
 }
 
 pub fn service_files() -> Vec<(PathBuf, String)> {
@@ -98,28 +90,30 @@ pub fn service_files() -> Vec<(PathBuf, String)> {
 }
 
 pub fn start_service() -> io::Result<()> {
-    let tasks = [
-        (GUARDIAN_TASK, "reconcile", format!("-UserId {LOCAL_SYSTEM}")),
-        ("DefenseClaw user hooks", "worker --own", format!("-GroupId {USERS}")),
-    ];
-    for (name, words, principal) in tasks {
-        // Without conhost, a window would open on the user's desktop every minute.
-        let arguments =
-            quoted(&format!("--headless \"{}\" enterprise {words}", program().display()));
-        run(&format!(
-            "Register-ScheduledTask -Force -TaskName '{name}' \
-             -Action (New-ScheduledTaskAction -Execute C:\\Windows\\System32\\conhost.exe -Argument {arguments}) \
-             -Trigger (New-ScheduledTaskTrigger -Once -At (Get-Date) -RepetitionInterval (New-TimeSpan -Minutes 1)) \
-             -Settings (New-ScheduledTaskSettingsSet -AllowStartIfOnBatteries -MultipleInstances Parallel) \
-             -Principal (New-ScheduledTaskPrincipal {principal})"
-        ))?;
-    }
-    Ok(())
+    let program = |words| format!("\"{MANAGED_PROGRAM}\" enterprise {words}");
+    schedule(GUARDIAN_TASK, &program("reconcile"), &format!("-UserId {LOCAL_SYSTEM}"))?;
+    schedule(USERS_TASK, &program("worker --own"), &format!("-GroupId {USERS}"))
 }
 
-/// It may never have been started.
-pub fn stop_service() {
-    let _ = run(&format!("Unregister-ScheduledTask -TaskName '{GUARDIAN_TASK}' -Confirm:$false"));
+/// The guardian's task gives way to one that removes the rest, once every profile is clean.
+pub fn stop_service() -> io::Result<()> {
+    let command =
+        format!("{} -NoProfile -NonInteractive {}", powershell(), encoded(&removal::script()));
+    schedule(GUARDIAN_TASK, &command, &format!("-UserId {LOCAL_SYSTEM}"))
+}
+
+/// Has `command` run every minute, in place of any task of that name.
+fn schedule(name: &str, command: &str, principal: &str) -> io::Result<()> {
+    // Without conhost, a window would open on the user's desktop every minute.
+    let arguments = quoted(&format!("--headless {command}"));
+    run(&format!(
+        "Register-ScheduledTask -Force -TaskName '{name}' \
+         -Action (New-ScheduledTaskAction -Execute C:\\Windows\\System32\\conhost.exe -Argument {arguments}) \
+         -Trigger (New-ScheduledTaskTrigger -Once -At (Get-Date) -RepetitionInterval (New-TimeSpan -Minutes 1)) \
+         -Settings (New-ScheduledTaskSettingsSet -AllowStartIfOnBatteries -MultipleInstances Parallel) \
+         -Principal (New-ScheduledTaskPrincipal {principal})"
+    ))
+    .map(drop)
 }
 
 fn icacls(path: &Path, arguments: &[&str]) -> io::Result<()> {

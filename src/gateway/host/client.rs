@@ -14,7 +14,7 @@ use crate::connector::settings::Stance;
 use crate::gateway::GatewayError;
 use crate::home::Home;
 
-/// Kiro runs the tool when a hook has taken 30 seconds, and the relay may have used 12 of them.
+/// Kiro runs the tool when a hook has taken 30 seconds, and the relay may have used 13 of them.
 const DEADLINE: Duration = Duration::from_secs(15);
 /// A gateway may be leaving, or be killed, just as we reach it.
 const ATTEMPTS: usize = 3;
@@ -32,6 +32,9 @@ pub fn hook(invocation: Invocation, finish: fn(HostReply) -> !) -> ! {
             }
         }
     };
+    // A crash would end with a status that lets the call through.
+    let crashed = fail.clone();
+    std::panic::set_hook(Box::new(move |panic| finish(crashed(&format!("it crashed: {panic}")))));
     // Covers every way to hang: input that never ends, a lock, a gateway that is stopped.
     let give_up = fail.clone();
     let watchdog = std::thread::Builder::new().stack_size(256 << 10).spawn(move || {
@@ -44,8 +47,8 @@ pub fn hook(invocation: Invocation, finish: fn(HostReply) -> !) -> ! {
             invocation.options()?;
             return Err("it reads Kiro's event on standard input".into());
         }
-        let read =
-            host::read_payload().map_err(|it| format!("its input could not be read: {it}"))?;
+        let read = host::read_payload(io::stdin())
+            .map_err(|it| format!("its input could not be read: {it}"))?;
         let payload = host::within_limit(payload.get_or_init(|| read));
         let home = Home::from_env().map_err(|error| error.to_string())?;
         ask_about_hook(&home, &invocation, payload).map_err(|error| match error {
@@ -63,11 +66,20 @@ fn ask_about_hook(
 ) -> Result<HostReply, GatewayError> {
     let Invocation { arguments, fail_mode } = invocation.clone();
     let call = HostCall::Hook { arguments, fail_mode, payload };
+    let judge_here = || {
+        let office = Standalone::open(home).map_err(io::Error::other)?;
+        office.twins.shared(home, || office.desk().hook(invocation, payload))
+    };
+    // The user could have put a gateway of their own making there, and only Linux can tell.
+    if invocation.claims_managed() && !cfg!(target_os = "linux") {
+        return Ok(judge_here()?);
+    }
     with_gateway(home, |stream| {
-        // The user could have put a gateway of their own making there.
-        if invocation.claims_managed() && !transport::is_this_program(&stream) {
-            let office = Standalone::open(home).map_err(io::Error::other)?;
-            return Ok(office.desk().hook(invocation, payload));
+        #[cfg(target_os = "linux")]
+        if invocation.claims_managed()
+            && !launchers::relay::peer_runs(&stream, "/proc/self/exe".as_ref())
+        {
+            return judge_here();
         }
         frame::write(&stream, &call)?;
         frame::read(&stream)

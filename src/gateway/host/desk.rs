@@ -44,6 +44,8 @@ pub enum Weight {
     Call,
     /// The editor is about to ask the user, which is all that an `ask` rule wants.
     Permission,
+    /// The agent has run it without asking, so an objection can only be recorded.
+    Past,
 }
 
 impl Desk<'_> {
@@ -86,9 +88,9 @@ impl Desk<'_> {
         options: &Options,
         stance: &Stance,
     ) -> Result<HostReply, AuditError> {
-        let key = twins::key(&hook);
         let vetoes = stance.mode == Mode::Action && options.hook_surface.can_veto(hook.stage);
         let (mut judged, selection) = self.judge(hook, stance);
+        let key = twins::key(&judged);
         judged.event.call = Some(key);
 
         let mut recent = self.twins.lock();
@@ -110,7 +112,7 @@ impl Desk<'_> {
 
     fn settle_frame(&self, question: Question, stance: &Stance) -> Result<HostReply, AuditError> {
         let Question { method: name, cwd, action, weight, .. } = question;
-        let vetoes = stance.mode == Mode::Action;
+        let vetoes = stance.mode == Mode::Action && weight != Weight::Past;
         let objection = match action {
             Err(cause) => {
                 let reason = format!("DefenseClaw could not read this message: {cause}.");
@@ -128,7 +130,12 @@ impl Desk<'_> {
                     judged.event.kind = Kind::Result;
                 }
                 match (weight, judged.event.verdict) {
-                    (Weight::Chatter, Effect::Allow) => None,
+                    (Weight::Chatter | Weight::Past, Effect::Allow) => None,
+                    (Weight::Past, _) => {
+                        let event =
+                            Event { verdict: Effect::Allow, would_block: true, ..judged.event };
+                        self.log.record(ACP, ACP, &event).map(|()| None)?
+                    }
                     (Weight::Permission, Effect::Ask) => {
                         self.log.record(ACP, ACP, &judged.event).map(|()| None)?
                     }
@@ -142,8 +149,8 @@ impl Desk<'_> {
     }
 
     fn judge(&self, hook: HookEvent, stance: &Stance) -> (Judged, Selection) {
-        let home = stance.managed_home.as_deref();
-        let selection = Selection::on_host(hook.cwd.as_deref(), home, stance.is_managed);
+        let (cwd, home) = (hook.cwd.as_deref(), stance.managed_home.as_deref());
+        let selection = Selection::on_host(cwd, home, stance.is_managed, stance.installed.clone());
         let judge = |action: &Action, _: &HookEvent| self.engine.judge(&selection, action, FOLDER);
         (judging::judge(hook, judge), selection)
     }

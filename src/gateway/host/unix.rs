@@ -61,31 +61,14 @@ pub fn start(home: &Home) -> Result<(), GatewayError> {
     client::ensure_running(home).map(drop)
 }
 
-pub use peer::is_this_program;
-
 #[cfg(target_os = "linux")]
 mod peer {
-    use std::os::unix::fs::MetadataExt;
-
     use rustix::net::sockopt::socket_peercred;
 
     use super::*;
 
     pub fn is_this_user(stream: &Stream) -> io::Result<bool> {
         Ok(socket_peercred(stream)?.uid == geteuid())
-    }
-
-    /// Whether the gateway runs this very file, and sees the same administrator's files.
-    pub fn is_this_program(stream: &Stream) -> bool {
-        let Ok(peer) = socket_peercred(stream) else { return false };
-        let identity = |process: &str, part: &str| {
-            let found = std::fs::metadata(format!("/proc/{process}/{part}")).ok()?;
-            Some((found.dev(), found.ino()))
-        };
-        let pid = peer.pid.as_raw_nonzero().to_string();
-        let is_same =
-            |part| identity(&pid, part).is_some_and(|it| Some(it) == identity("self", part));
-        is_same("exe") && is_same("ns/mnt")
     }
 }
 
@@ -101,10 +84,5 @@ mod peer {
         let peer = tokio::net::UnixStream::from_std(stream.try_clone()?)?.peer_cred()?;
         stream.set_nonblocking(false)?;
         Ok(peer.uid() == geteuid().as_raw())
-    }
-
-    /// It cannot be told here.
-    pub fn is_this_program(_: &Stream) -> bool {
-        false
     }
 }

@@ -102,11 +102,6 @@ pub fn start(home: &Home) -> Result<(), GatewayError> {
     Ok(())
 }
 
-/// It cannot be told here.
-pub fn is_this_program(_: &Stream) -> bool {
-    false
-}
-
 fn is_listening(home: &Home) -> io::Result<bool> {
     match lock_file(home, LISTENING_LOCK)?.try_lock_shared() {
         Ok(()) => Ok(false),

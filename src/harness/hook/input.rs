@@ -4,7 +4,6 @@ use serde_json::Value;
 
 use super::HookError;
 use crate::policy::{Action, Capability};
-use crate::text::quoted;
 
 /// Every spelling is read, so that a second field cannot hide behind the first.
 const PATHS: &[&str] = &[
@@ -85,18 +84,23 @@ impl Input {
     }
 
     pub fn shell(&self) -> Result<Action, HookError> {
+        self.command(|command, folder| Action::Shell { command, folder })
+    }
+
+    pub fn powershell(&self) -> Result<Action, HookError> {
+        self.command(|command, folder| Action::PowerShell { command, folder })
+    }
+
+    pub fn command(
+        &self,
+        action: fn(String, Option<String>) -> Action,
+    ) -> Result<Action, HookError> {
         let mut folders = self.strings(&["cwd", "working_dir", "path"])?;
         folders.dedup();
         if folders.len() > 1 {
             return Err(HookError::Field("cwd"));
         }
-        Ok(Action::Shell { command: self.required("command")?.into(), folder: folders.pop() })
-    }
-
-    /// We do not read PowerShell, so the command is judged as a script handed to `pwsh`.
-    pub fn powershell(&self) -> Result<Action, HookError> {
-        let command = format!("pwsh -Command {}", quoted(self.required("command")?));
-        Ok(Action::Shell { command, folder: None })
+        Ok(action(self.required("command")?.into(), folders.pop()))
     }
 
     pub fn write(&self, paths: Vec<String>) -> Result<Action, HookError> {

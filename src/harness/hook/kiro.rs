@@ -33,9 +33,10 @@ pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
         return Ok(Some(input.mcp(name)));
     }
     Ok(Some(match tool {
-        "shell" | "execute_bash" | "executeBash" | "execute_cmd" | "executeCmd" | "run_command" => {
-            input.shell()?
+        "shell" | "execute_cmd" | "executeCmd" | "run_command" => {
+            input.command(Action::in_system_shell)?
         }
+        "execute_bash" | "executeBash" => input.shell()?,
         "control_bash_process" | "controlBashProcess" if !input.get("command").is_null() => {
             input.shell()?
         }

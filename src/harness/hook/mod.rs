@@ -15,7 +15,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 pub use self::input::Input;
-pub use self::json::StrictValue;
+pub use self::json::{StrictValue, from_javascript};
 pub use self::kiro::action as kiro_action;
 use crate::policy::Action;
 
@@ -85,11 +85,12 @@ pub fn parse(connector: &str, payload: &[u8]) -> Result<HookEvent, HookError> {
     if payload.len() > MAX_PAYLOAD_BYTES {
         return Err(HookError::TooLarge);
     }
+    let payload = payload.strip_prefix("\u{feff}".as_bytes()).unwrap_or(payload);
     // Serde would also fill a struct from an array.
     if !payload.trim_ascii_start().starts_with(b"{") {
         return Err(HookError::NotAnObject);
     }
-    let payload: Payload = serde_json::from_slice(payload)?;
+    let payload: Payload = from_javascript(payload)?;
     let stage = payload.stage();
     let (action, call) = match stage {
         Stage::Other => (None, None),

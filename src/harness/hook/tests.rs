@@ -79,7 +79,7 @@ fn every_spelling_of_a_tool_becomes_its_action() {
             "Shell (in a) ls",
         ),
         ("execute_bash", json!({"command": "ls", "cwd": "a"}), "Shell (in a) ls"),
-        ("execute_pwsh PowerShell", json!({"command": "a; b"}), "Shell pwsh -Command 'a; b'"),
+        ("execute_pwsh PowerShell", json!({"command": "a; b"}), "PowerShell a; b"),
         ("use_aws aws", aws, "Shell aws s3 rb --a 'b; c'"),
         ("read fs_read fsRead @builtin/read", batch, "Read a, b, c"),
         ("read_file list_directory grep Grep LS", json!({"path": "a"}), "Read a"),

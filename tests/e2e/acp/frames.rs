@@ -103,6 +103,9 @@ fn what_is_allowed_passes_unchanged_in_order_and_at_once() {
         guard.agent.send(chunk(word));
         assert_eq!(guard.editor.line(), chunk(word).to_string());
     }
+    let half_a_character = chunk("HALF").to_string().replace("HALF", r"\ud83d");
+    guard.agent.send(&half_a_character);
+    assert_eq!(guard.editor.line(), half_a_character);
     let burst: Vec<_> = (0..500).map(|index| chunk(&format!("{index} ")).to_string()).collect();
     std::thread::scope(|scope| {
         scope.spawn(|| guard.agent.send(burst.join("\n")));
@@ -206,7 +209,10 @@ fn each_session_is_judged_in_its_own_folder() {
         guard.agent.send(json!({ "jsonrpc": "2.0", "id": 7, "result": { "sessionId": session } }));
         guard.editor.line();
     }
-    for (session, seen) in [("plain", "terminal/create"), ("strict", "session/update")] {
+    guard.editor.send(request("session/prompt", json!({ "sessionId": "strict", "prompt": [] })));
+    guard.agent.line();
+    let (passed, stopped) = ("terminal/create", "session/update");
+    for (session, seen) in [("plain", passed), ("strict", stopped), ("a subagent's", stopped)] {
         guard
             .agent
             .send(request("terminal/create", json!({ "sessionId": session, "command": "ls" })));
@@ -230,6 +236,16 @@ fn a_tools_secret_output_is_withheld_but_the_call_still_ends() {
 
     guard.editor.send(request("_kiro.dev/commands/execute", json!({ "command": SECRET.concat() })));
     assert_eq!(guard.editor.frame()["error"]["code"], -32050);
+    for (method, outcome) in [("_kiro.dev/commands/execute", "result"), ("session/prompt", "error")]
+    {
+        guard.editor.send(request(method, json!({})));
+        guard.agent.line();
+        guard
+            .agent
+            .send(json!({ "jsonrpc": "2.0", "id": 7, outcome: { "message": SECRET.concat() } }));
+        let reply = guard.editor.frame();
+        assert!(reply["error"]["code"] == -32050 && !reply.to_string().contains("AKIA"), "{reply}");
+    }
     guard.assert_quiet();
 }
 
@@ -261,4 +277,23 @@ fn the_agents_status_and_errors_are_the_guards() {
         world.command(&["acp", "guard", "--", "sh", "-c", "cat; echo oops >&2; exit 5"]);
     with_input(&mut guard, prompt.to_string()).exits(5).says("oops").prints("end_turn");
     world.run(&["acp", "guard", "--", "no-such-agent"]).exits(1).says("cannot run no-such-agent");
+}
+
+#[test]
+fn a_forbidden_call_that_ran_unasked_is_recorded() {
+    let world = world();
+    let mut guard = Guard::start(&world, "action");
+    for (command, status) in [("ls", "completed"), ("rm -r ~", "failed"), ("rm -rf ~", "completed")]
+    {
+        let input = json!({ "command": command });
+        let begun = json!({ "sessionUpdate": "tool_call", "toolCallId": "c", "kind": "execute", "rawInput": input });
+        let ended =
+            json!({ "sessionUpdate": "tool_call_update", "toolCallId": "c", "status": status });
+        for frame in [begun, ended].map(update) {
+            guard.agent.send(&frame);
+            assert_eq!(guard.editor.frame(), frame);
+        }
+    }
+    assert_eq!(world.outcomes(), ["call would-block"]);
+    assert_eq!(world.activity(&[])[0]["subject"], "rm -rf ~");
 }

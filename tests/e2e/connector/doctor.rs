@@ -92,3 +92,25 @@ fn a_first_run_activates_kiro_for_either_program() {
         assert!(codes(&world).is_empty());
     }
 }
+
+#[test]
+fn it_notices_a_file_that_kiro_would_not_load_or_look_for() {
+    let mut world = with_current_kiro();
+    for (file, text, cause) in [
+        (AGENT_FILE, r#"{"hooks": {"agentStop": []}}"#, "no trigger `agentStop`"),
+        (AGENT_FILE, r#"{"resources": "README.md"}"#, "`resources` is not a list"),
+        (HOOKS_FILE, r#"{"hooks": [{"name": "mine"}]}"#, "hook number 1"),
+        (HOOKS_FILE, "\u{feff}{}", "byte order mark"),
+    ] {
+        world.write(&world.kiro(file), text);
+        world.run(&["setup", "kiro"]).succeeds().says(cause);
+        assert_eq!(codes(&world), ["config_invalid!"]);
+        fs::remove_file(world.kiro(file)).unwrap();
+    }
+    world.run(&["setup", "kiro"]).succeeds();
+    world.run(&["doctor"]).succeeds();
+    for variable in ["KIRO_AGENT_CONFIG_DIR", "KIRO_HOME"] {
+        world.set_env(variable, world.project.clone());
+        world.run(&["doctor"]).exits(1).prints(variable);
+    }
+}

@@ -1,7 +1,9 @@
 //! The hook on the host: verdicts, fail modes and the log.
 
+use std::io::Write;
 use std::os::unix::fs::symlink;
 use std::os::unix::net::UnixListener;
+use std::process::Stdio;
 
 use super::*;
 
@@ -175,4 +177,64 @@ fn a_large_payload_is_judged_and_one_past_the_limit_is_refused() {
     };
     write("x ".repeat(100_000) + SECRET_PROMPT).exits(2).says("secret-in-tool-input");
     write("x".repeat(32 << 20)).exits(2).says("larger than 32 MiB");
+}
+
+#[test]
+fn input_that_never_ends_is_blocked_before_kiros_timeout() {
+    let world = guarded("action");
+    world.host_judge("ls").succeeds();
+    let mut hook = world.program("timeout");
+    hook.arg("30").arg(world.hook_script()).stdin(Stdio::piped()).stderr(Stdio::null());
+    let mut hook = hook.spawn().unwrap();
+    let mut input = hook.stdin.take().unwrap();
+    input.write_all(b"{").unwrap();
+    assert_eq!(hook.wait().unwrap().code(), Some(2));
+}
+
+#[test]
+fn a_byte_order_mark_or_half_a_character_changes_no_verdict() {
+    let world = guarded("action");
+    let payload = |command| format!("\u{feff}{}", world.shell_payload("preToolUse", command));
+    for half in [r"\ud83d", r"\ude00\ud83d\ud83d\ude00"] {
+        world.host_hook(&[], &payload("echo HALF").replace("HALF", half)).succeeds();
+        let denied = payload("echo HALF; rm -rf ~").replace("HALF", half);
+        world.host_hook(&[], &denied).exits(2).says("destroy-outside-project");
+    }
+    assert_eq!(world.activity(&[])[2]["subject"], "echo \u{fffd}\u{fffd}😀");
+}
+
+#[test]
+fn an_allowed_event_lets_none_through_that_a_new_rule_denies() {
+    let world = guarded("action");
+    world.host_hook(&V3, &world.shell_payload("PreToolUse", "make")).succeeds();
+    world.rules(&[("deny", "shell", "make")]);
+    world.host_judge("make").exits(2);
+}
+
+#[test]
+fn the_guards_own_files_are_protected_wherever_they_are() {
+    let mut world = world();
+    let (kiro, linked) = (world.home.join("kiro {1}"), world.project.join("dotfiles/cli.json"));
+    world.set_env("KIRO_HOME", &kiro);
+    world.write(&linked, "{}");
+    world.write(
+        &kiro.join("settings/permissions.yaml"),
+        "rules: [{capability: shell, match: [make], effect: deny}]",
+    );
+    symlink(&linked, kiro.join(SETTINGS_FILE)).unwrap();
+    world.run(&["setup", "kiro", "--mode", "action"]).succeeds();
+    let write = |path: &Path| world.host_judge(&format!("touch '{}'", path.display()));
+    for path in [
+        &kiro.join(HOOKS_FILE),
+        &kiro.join("agents/new.json"),
+        &linked,
+        &world.hook_script(),
+        &world.binary,
+    ] {
+        write(path).exits(2).says("tamper-with-hook-files");
+    }
+    write(&kiro.join("steering/style.md")).succeeds();
+    world.host_judge("make").exits(2).says("permissions.yaml");
+    world.sandbox("policy allow --rule tamper-with-hook-files").succeeds();
+    write(&linked).succeeds();
 }

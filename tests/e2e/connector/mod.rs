@@ -3,6 +3,7 @@
 mod doctor;
 mod files;
 mod hook;
+mod powershell;
 pub mod round_trip;
 mod surfaces;
 mod windows;

@@ -111,11 +111,35 @@ fn a_block_gets_through_in_constrained_language_mode() {
 #[test]
 fn a_program_that_cannot_start_follows_the_fail_mode() {
     let world = world();
-    for (fail_mode, status) in [("closed", 2), ("open", 1)] {
+    for (fail_mode, status) in [("closed", 2), ("open", 3)] {
         let Some(mut shell) = pwsh(&world) else { return };
         let command = render(&world, Path::new("/gone/hook.exe"), &["--unmanaged", fail_mode]);
         with_input(shell.args(arguments(&command)), "{}").exits(status).says("hook.exe");
     }
+}
+
+#[test]
+fn a_resolved_path_loses_the_prefix_that_powershell_misreads() {
+    let script = script(&render(&world(), Path::new(r"\\?\C:\a\defenseclaw-hook.exe"), &[]));
+    assert!(script.contains(r"& 'C:\a\defenseclaw-hook.exe' hook"), "{script}");
+}
+
+#[test]
+fn an_uninstall_ends_once_every_profile_is_clean() {
+    let world = world();
+    let Some(mut shell) = pwsh(&world) else { return };
+    let script = world.run(&["enterprise", "render", "windows-removal"]).succeeds().stdout;
+    world.write(&world.home.join("removal.ps1"), script);
+    world.write(&world.home.join("bob [1]/.defenseclaw/store/enrolled"), "");
+    world.create_dir(&world.home.join("c/Program Files/DefenseClaw"));
+    // Linux has neither profiles nor scheduled tasks.
+    let run = r#"$null = New-PSDrive C FileSystem "$HOME/c"
+        function Get-CimInstance { 'ada', 'bob [1]' | ForEach-Object { @{ LocalPath = "$HOME/$_" } } }
+        function Unregister-ScheduledTask($TaskName) { $TaskName }
+        function Pass { & ~/removal.ps1; Test-Path 'C:/Program Files/DefenseClaw' }
+        Pass; Remove-Item -LiteralPath "$HOME/bob [1]/.defenseclaw/store/enrolled"; Pass"#;
+    let printed = with_input(shell.args(["-Command", run]), "").succeeds().stdout;
+    assert_eq!(printed, "True\nDefenseClaw user hooks\nDefenseClaw guardian\nFalse\n");
 }
 
 #[test]

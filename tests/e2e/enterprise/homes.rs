@@ -59,6 +59,8 @@ fn it_repairs_whatever_was_disabled_removed_or_redirected() {
         "sed -i s/v1/v0/ .kiro/hooks/defenseclaw.json",
         r#"echo '{"version": "v1", "hooks": []}' > .kiro/hooks/defenseclaw.json"#,
         "echo '{' > .kiro/hooks/defenseclaw.json",
+        r#"sed -i 's/"hooks": \[/&5,/' .kiro/hooks/defenseclaw.json"#,
+        r#"sed -i 's/"stop"/"agentStop"/' .kiro/agents/defenseclaw.json"#,
         "ln -sf /dev/null .kiro/agents/defenseclaw.json",
         "echo '{}' > .kiro/settings/cli.json",
         "echo 'exit 0' > .defenseclaw/hooks/kiro-hook.sh",
@@ -67,7 +69,9 @@ fn it_repairs_whatever_was_disabled_removed_or_redirected() {
         "rm -r .kiro .defenseclaw",
     ] {
         machine.sh("ada", tampering).succeeds();
+        let tampered = tree(&machine.home("ada"));
         assert_eq!(machine.run("verify").code, Some(1), "{tampering}");
+        assert!(tree(&machine.home("ada")).keys().eq(tampered.keys()), "{tampering}");
         machine.run("reconcile").succeeds();
         assert_eq!(state(), rendered, "{tampering}");
     }
@@ -171,4 +175,34 @@ fn the_service_is_started_and_its_command_enrols() {
         .unwrap()
         .replace(" defenseclaw-guardian.service", "");
     assert_eq!(calls, "daemon-reload\nenable\nrestart\ndisable --now\n");
+}
+
+#[test]
+fn a_home_that_is_away_stays_enrolled_and_holds_up_the_uninstall() {
+    let Some(machine) = Machine::with(&[("ada", CURRENT)]) else { return };
+    machine.run("install").succeeds();
+    fs::rename(machine.home("ada"), machine.home("away")).unwrap();
+    assert_eq!(machine.rows("reconcile"), ["ada 2.27.1 home_missing"]);
+    machine.run("uninstall").exits(1).says("still installed");
+    fs::rename(machine.home("away"), machine.home("ada")).unwrap();
+    machine.run("uninstall").succeeds();
+    assert!(!machine.kiro("ada", "").exists());
+}
+
+#[test]
+fn a_user_whom_the_directory_does_not_list_is_enrolled_by_name() {
+    let Some(machine) = Machine::with(&[("ada", CURRENT)]) else { return };
+    let unlisting = "#!/bin/sh\n[ $# = 1 ] || exec /usr/bin/getent \"$@\"\n";
+    write_program(&machine.path("/opt/fake/getent"), unlisting);
+    let install = |users: &str| {
+        fs::write(
+            machine.path("/run/a.yaml"),
+            format!("enrollment: {{uid_min: 50000, include_users: [{users}]}}"),
+        )
+        .unwrap();
+        machine.command("install --config /run/a.yaml").env("PATH", "/opt/fake:/usr/bin").run()
+    };
+    install("nobody-here, ada").succeeds().prints("ada  kiro  enrolled");
+    install("").succeeds().prints("ada  kiro  not enrolled");
+    assert!(!machine.kiro("ada", "").exists());
 }

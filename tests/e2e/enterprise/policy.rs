@@ -102,6 +102,13 @@ fn a_managed_hook_does_not_trust_a_gateway_that_sees_other_files() {
 
     machine.judge("ada", "sudo ls").exits(2).says("administration");
     machine.judge("ada", "ls").succeeds();
+    machine.hook("ada", ["", "--hook-surface v3"], "ls").succeeds();
+    let logged = machine.sh("ada", "$DC sandbox activity host").stdout;
+    assert_eq!(
+        logged.lines().filter(|line| line.ends_with(" ls") && !line.contains("sudo")).count(),
+        1,
+        "{logged}"
+    );
     machine.sh("ada", "$DC gateway stop; rm .defenseclaw/store/gateway.lock; mkdir .defenseclaw/store/gateway.lock").succeeds();
     machine.judge("ada", "ls").exits(2).says("gateway did not start");
 }
@@ -116,4 +123,41 @@ fn a_users_own_setup_still_adds_the_hooks_to_their_agent() {
     machine.sh("ada", "$DC setup kiro").succeeds().prints("action mode");
     assert!(read_json(&machine.kiro("ada", "agents/mine.json"))["hooks"]["preToolUse"].is_array());
     machine.run("verify").succeeds();
+}
+
+#[test]
+fn a_managed_hook_needs_only_the_small_program() {
+    let Some(machine) = Machine::with(&[("ada", CURRENT)]) else { return };
+    machine.run("install").succeeds();
+    machine.judge("ada", "ls").succeeds();
+    // The main program cannot work without a second thread.
+    let alone = ["prlimit --nproc=1", ""];
+    machine.hook("ada", alone, "ls").succeeds();
+    machine.hook("ada", alone, HARMFUL).exits(2).says("read-credentials");
+    machine.sh("ada", "rm .defenseclaw/hooks/defenseclaw-relay").succeeds();
+    machine.hook("ada", alone, "ls").exits(2).says("unjudged");
+}
+
+#[test]
+fn none_of_the_administrators_own_text_is_lost() {
+    let Some(machine) = Machine::with(&[]) else { return };
+    let (config, source) =
+        ("/etc/defenseclaw/enterprise.yaml", "/etc/defenseclaw/kiro-managed-settings.json");
+    let read = |path| fs::read_to_string(machine.path(path)).unwrap();
+    fs::create_dir(machine.path("/etc/kiro")).unwrap();
+    fs::write(machine.path(DEPLOYED), "{}").unwrap();
+
+    fs::write(machine.path("/run/a.yaml"), "# Ours\nenabled: true").unwrap();
+    machine.run("install --config /run/a.yaml --mode observe").succeeds();
+    machine.run("install --mode action").succeeds();
+    assert_eq!(read(config), "# Ours\nenabled: true\nmode: action\n");
+    // Rules that were never deployed, and then rules whose source has gone.
+    fs::write(machine.path(source), "{").unwrap();
+    machine.run("uninstall").succeeds();
+    assert_eq!(read(DEPLOYED), "{}");
+    fs::write(machine.path("/run/rules.json"), RULES).unwrap();
+    machine.run("install --managed-settings /run/rules.json").succeeds();
+    fs::remove_file(machine.path(source)).unwrap();
+    machine.run("uninstall").succeeds();
+    assert_eq!(read(DEPLOYED), "{}");
 }
