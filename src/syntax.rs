@@ -39,7 +39,13 @@ impl Syntax {
         let invalid = |cause| YamlError::Invalid { file: file.into(), cause, suggestion: None };
         Ok(match self {
             _ if text.trim().is_empty() => Value::Null,
-            Self::Json => serde_json::from_str(text).map_err(|it| invalid(it.to_string()))?,
+            // Editors let people write comments and final commas in such files.
+            Self::Json => {
+                jsonc_parser::parse_to_ast(text, &Default::default(), &Default::default())
+                    .map_err(|it| invalid(it.to_string()))?
+                    .value
+                    .map_or(Value::Null, Value::from)
+            }
             Self::Yaml => yaml::parse(file, text)?,
             Self::Toml => toml::from_str(text).map_err(|error: toml::de::Error| {
                 let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");

@@ -1,4 +1,6 @@
 # The services that well-known variables of local MCP servers are for. A trailing `*` matches any ending.
+ANTHROPIC_API_KEY: [api.anthropic.com]
+OPENAI_API_KEY: [api.openai.com]
 GITHUB_*: [api.github.com]
 GH_TOKEN: [api.github.com]
 GITLAB_*: [gitlab.com]

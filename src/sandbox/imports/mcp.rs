@@ -50,9 +50,10 @@ pub fn add(context: Context, record: &mut Record, manifest: &Manifest, wanted: &
         definitions.insert(han::setup::NAME.into(), relay);
     }
 
+    let key_variable = manifest.key.as_ref().map(|key| key.variable.as_str());
     let mut servers = Definitions::new();
     for (name, definition) in definitions.into_iter().filter(|(_, it)| is_enabled(it)) {
-        match server::adapt(record, wanted.dialect, &name, &definition) {
+        match server::adapt(record, wanted.dialect, key_variable, &name, &definition) {
             Ok(server) => drop(servers.insert(name, server)),
             Err(why) => (context.note)(&format!("Left out the MCP server {name}: {why}.")),
         }

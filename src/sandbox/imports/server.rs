@@ -30,13 +30,20 @@ const PLAIN: [&str; 8] = [
 pub enum LeftOut {
     #[error("its definition has neither a usable `command` nor a `url`")]
     Malformed,
+    #[error(
+        "a field of its definition is of the wrong kind: `args` is a list of texts, and `env` and `headers` are tables of them"
+    )]
+    Mistyped,
     #[error("it needs the variable {0}, which is not set")]
     Unset(String),
     #[error("its {0} seems to hold a secret, and a stand-in works only in a header")]
     Exposed(&'static str),
     #[error("it gets its headers from a program, which would need your secrets")]
     Helper,
-    #[error("the host that its {0} is for is not known. Name it with --credential {0}=HOST")]
+    #[error(
+        "the host that its {0} is for is not known. Name it with --credential {0}=HOST, or put the \
+         real value inside with --env {0}"
+    )]
     NoRecipient(String),
     #[error("it reaches {0}, which this sandbox may not without --{flag}", flag = grant(.0))]
     NotGranted(Allowed),
@@ -64,6 +71,8 @@ struct Definition {
 /// Works on copies, so that a server that is left out leaves nothing behind.
 struct Adapter<'a> {
     name: &'a str,
+    /// The variables that the sandbox gets stand-ins for, even when `--env` gives their value.
+    guarded: Vec<&'a str>,
     options: Options,
     credentials: Credentials,
     hosts: Vec<Allowed>,
@@ -73,13 +82,24 @@ struct Adapter<'a> {
 pub fn adapt(
     record: &mut Record,
     dialect: Dialect,
+    key_variable: Option<&str>,
     name: &str,
     written: &Value,
 ) -> Result<Value, LeftOut> {
-    let definition = Definition::deserialize(written).ok().filter(|_| written.is_object());
-    let definition = definition.ok_or(LeftOut::Malformed)?;
+    if !written.is_object() {
+        return Err(LeftOut::Malformed);
+    }
+    // The parser's own message could quote a secret.
+    let definition = Definition::deserialize(as_texts(written)).map_err(|_| LeftOut::Mistyped)?;
     let mut adapter = Adapter {
         name,
+        guarded: record
+            .options
+            .credentials
+            .keys()
+            .map(String::as_str)
+            .chain(key_variable)
+            .collect(),
         options: record.options.clone(),
         credentials: record.resolved.network.credentials.clone(),
         hosts: Vec::new(),
@@ -98,8 +118,9 @@ pub fn adapt(
         server["env_vars"] =
             proxies.chain(toolchains).chain(roots::VARIABLES.map(Into::into)).collect();
     }
-    (record.options, record.resolved.network.credentials) = (adapter.options, adapter.credentials);
-    record.resolved.imported.hosts.extend(adapter.hosts);
+    let Adapter { options, credentials, hosts, .. } = adapter;
+    (record.options, record.resolved.network.credentials) = (options, credentials);
+    record.resolved.imported.hosts.extend(hosts);
     Ok(server)
 }
 
@@ -109,7 +130,7 @@ impl Adapter<'_> {
             return Err(LeftOut::Helper);
         }
         let url = self.expand(&definition.url.unwrap_or_default())?;
-        if url.shows_secret() {
+        if url.is_secret_address() {
             return Err(LeftOut::Exposed("address"));
         }
         let recipient: Recipient = url.text.parse().map_err(|_| LeftOut::Malformed)?;
@@ -127,7 +148,10 @@ impl Adapter<'_> {
             *value = expanded.text.clone();
             if expanded.is_secret_as(header) {
                 // The scheme stays, so that an echo of the bare token is recognised too.
-                let secret = expanded.text.strip_prefix("Bearer ").unwrap_or(&expanded.text);
+                let is_scheme = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphabetic());
+                let parts = expanded.text.split_once(' ').filter(|(word, _)| is_scheme(word));
+                let parts = parts.filter(|_| header.eq_ignore_ascii_case("authorization"));
+                let secret = parts.map_or(&*expanded.text, |(_, token)| token);
                 let scheme = &expanded.text[..expanded.text.len() - secret.len()];
                 *value =
                     scheme.to_owned() + &self.stand_in(header, secret, vec![recipient.clone()])?;
@@ -150,12 +174,8 @@ impl Adapter<'_> {
         let (mut env, mut secrets) = (BTreeMap::new(), Vec::new());
         for (name, value) in definition.env {
             let value = self.expand(&value)?;
-            let given = self
-                .options
-                .env
-                .get(&name)
-                .filter(|_| !self.options.credentials.contains_key(&name));
-            match given {
+            match self.options.env.get(&name) {
+                _ if self.guarded.contains(&&*name) => secrets.push((name, value.text)),
                 // With `--env`, the user has put it in the sandbox already.
                 Some(given) if value.is_secret_as(&name) => drop(env.insert(name, given.clone())),
                 _ if value.is_secret_as(&name) => secrets.push((name, value.text)),
@@ -232,7 +252,20 @@ impl Adapter<'_> {
     }
 
     fn expand(&self, written: &str) -> Result<Expanded, LeftOut> {
-        Expanded::of(written, |name| self.variable(name)).map_err(LeftOut::Unset)
+        Expanded::of(written, |name| self.variable(name), &self.guarded).map_err(LeftOut::Unset)
+    }
+}
+
+/// People write a port or a switch without quotes, and `null` for what they do not need.
+fn as_texts(value: &Value) -> Value {
+    match value {
+        Value::Object(fields) => {
+            let given = fields.iter().filter(|(_, value)| !value.is_null());
+            given.map(|(name, value)| (name.clone(), as_texts(value))).collect()
+        }
+        Value::Array(items) => items.iter().map(as_texts).collect(),
+        Value::Number(_) | Value::Bool(_) => value.to_string().into(),
+        Value::String(_) | Value::Null => value.clone(),
     }
 }
 

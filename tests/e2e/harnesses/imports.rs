@@ -165,10 +165,18 @@ fn a_server_whose_secret_cannot_stay_outside_is_left_out_with_the_reason() {
         "editor": { "url": "http://localhost:9/mcp" },
         "unset": { "command": "true", "args": ["${NOT_SET}"] },
         "odd": ["true"],
+        "joined": { "command": "true", "env": { "PGPASSWORD": secret } },
+        "login": { "url": format!("https://{secret}@mcp.example.test/") },
+        "path": { "url": "https://mcp.example.test/0123456789abcdef0123456789abcdef/sse" },
+        "typed": { "command": "true", "args": ["--port", 3000], "env": null },
+        "mistyped": { "command": "true", "args": secret },
+        "scheme": { "url": "https://mcp.example.test/", "headers": { "Authorization": format!("Token {secret}") } },
     }));
 
     let (run, agent) = kiros_agent(&world, &[]);
-    assert_eq!(names(&agent), ["github", "public"]);
+    assert_eq!(names(&agent), ["github", "public", "scheme", "typed"]);
+    assert_eq!(agent["mcpServers"]["typed"]["args"], json!(["--port", "3000"]));
+    assert!(agent.to_string().contains("Token dcstandin"));
     assert_eq!(
         (&agent["includeMcpJson"], &agent["mcpServers"]["github"]["env"]["LOG"]),
         (&json!(false), &json!("debug"))
@@ -178,7 +186,7 @@ fn a_server_whose_secret_cannot_stay_outside_is_left_out_with_the_reason() {
         .says("--credential OWN_TOKEN=HOST")
         .says("database: its command line")
         .says("query: its address");
-    run.says("--host-port 9").says("NOT_SET").says("odd: its definition");
+    run.says("--host-port 9").says("NOT_SET").says("odd: its definition").says("mistyped: a field");
 
     let (_, agent) = kiros_agent(&world, &["--credential=OWN_TOKEN=own.example.test"]);
     assert!(
@@ -186,7 +194,17 @@ fn a_server_whose_secret_cannot_stay_outside_is_left_out_with_the_reason() {
     );
     assert_eq!(names(&kiros_agent(&world, &["--no-mcp"]).1), [""; 0]);
 
-    world.write(&world.home.join(".kiro/settings/mcp.json"), "{\n,");
+    // Whatever gets a stand-in in the environment gets one here too.
+    let edited = r#"{"mcpServers": { // Mine
+        "keyed": {"command": "true", "env": {"KIRO_API_KEY": "${KIRO_API_KEY}"}},
+        "plain": {"command": "true", "env": {"TENANT": "${TENANT}"},},
+    }}"#;
+    world.write(&world.home.join(".kiro/settings/mcp.json"), edited);
+    let [key, tenant] = ["KIRO_API_KEY", "TENANT"].map(|name| format!("--env={name}={secret}"));
+    let (_, agent) = kiros_agent(&world, &[&key, &tenant, "--credential=TENANT=own.example.test"]);
+    assert!(names(&agent) == ["plain"] && !agent.to_string().contains(secret), "{agent}");
+
+    world.write(&world.home.join(".kiro/settings/mcp.json"), "{\n:");
     kiros_agent(&world, &[]).0.says("mcp.json").says("line 2");
 }
 
