@@ -105,5 +105,5 @@ launch:
   drop_env: [CODEX_*]
   home:
     links:
-      # Codex loads it into its own environment, from where it would reach the shell that starts hooks.
+      # Codex loads it into its own environment, from where it would reach every command.
       .codex/.env: /dev/null

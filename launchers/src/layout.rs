@@ -12,6 +12,8 @@ pub const INSTALL_DIR: &str = "/usr/local/lib/defenseclaw";
 pub const BIN_DIR: &str = "/usr/local/lib/defenseclaw/bin";
 pub const GUEST_NAME: &str = "defenseclaw-guest";
 pub const HOOK_NAME: &str = "defenseclaw-hook";
+/// A link to the guest, which is not on `PATH`. Agents tell a shell's dialect by its name.
+pub const ACCOUNT_SHELL: &str = "/usr/local/lib/defenseclaw/bash";
 /// A harness's launcher is named `HARNESS-launch`.
 pub const LAUNCHER_SUFFIX: &str = "-launch";
 /// The image's [`Launch`](crate::launch::Launch), as JSON.
@@ -61,7 +63,7 @@ pub const HAN_MCP: &str = "han-mcp";
 pub fn system_files(user: u32, group: u32) -> [(&'static str, String); 4] {
     // The agent comes first, because under a rootless engine it shares its ids with root.
     let passwd = format!(
-        "{USER}:x:{user}:{group}:{USER}:{HOME}:/bin/sh\n\
+        "{USER}:x:{user}:{group}:{USER}:{HOME}:{ACCOUNT_SHELL}\n\
          root:x:0:0:root:/root:/bin/sh\n\
          nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n"
     );

@@ -22,6 +22,8 @@ pub mod relay;
 pub mod room;
 #[cfg(unix)]
 pub mod settings;
+#[cfg(target_os = "linux")]
+pub mod shell;
 #[cfg(unix)]
 pub mod ssh;
 #[cfg(unix)]

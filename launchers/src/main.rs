@@ -16,6 +16,10 @@ fn main() -> ExitCode {
     if name == HOOK_NAME {
         return hook::main(&args);
     }
+    // A login shell's name starts with a dash.
+    if name.trim_start_matches('-') == "bash" {
+        return launchers::shell::main(&name, &args);
+    }
     if name.ends_with(LAUNCHER_SUFFIX) {
         return launch::main(&name, args);
     }

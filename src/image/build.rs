@@ -106,6 +106,7 @@ fn top_layer(store: &Store, manifest: &Manifest, work: &Path) -> Result<Part> {
     for name in [HOOK_NAME, &format!("{}{LAUNCHER_SUFFIX}", manifest.name)] {
         layer.add_symlink(&bin.join(name), Path::new(GUEST_NAME))?;
     }
+    layer.add_symlink(layout::ACCOUNT_SHELL.as_ref(), &bin.join(GUEST_NAME))?;
     layer.add_bytes(Path::new(LAUNCH_FILE), false, &serde_json::to_vec(&manifest.launch)?)?;
     for (path, text) in &manifest.files {
         layer.add_bytes(Path::new(path), text.starts_with("#!"), text.as_bytes())?;

@@ -87,7 +87,12 @@ impl TryFrom<String> for ImagePath {
             return Err(format!("`{text}` is not a plain path beneath {INSTALL_DIR} or /etc"));
         }
         let bin = Path::new(BIN_DIR);
-        let ours = [bin.join(GUEST_NAME), bin.join(HOOK_NAME), LAUNCH_FILE.into()];
+        let ours = [
+            bin.join(GUEST_NAME),
+            bin.join(HOOK_NAME),
+            LAUNCH_FILE.into(),
+            launchers::layout::ACCOUNT_SHELL.into(),
+        ];
         if ours.iter().any(|path| Path::new(&text).starts_with(path)) {
             return Err(format!("`{text}` is taken by a file of the guest"));
         }

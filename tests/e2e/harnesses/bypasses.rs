@@ -132,9 +132,18 @@ fn no_setting_takes_codex_past_its_hooks() {
     let codex = Subject { model: Agent::Codex.model(&["touch forbidden"]), ..codex };
     codex.change_manifest("hooks = true", "", |_| {});
     assert!(codex.runs_forbidden(&[]));
-    codex.change_manifest("", "", |launch| launch["home"] = json!({}));
+
+    // A process in the sandbox could put the file back after the launcher has emptied it.
+    let keep_home = |launch: &mut Value| launch["home"] = json!({});
     in_box(&codex.world, &plant_env).succeeds();
-    assert!(codex.runs_forbidden(&[]));
+    codex.change_manifest("", "", keep_home);
+    codex.assert_judged(&[]);
+    // With one more space, the hook's command is left to a real shell.
+    codex.change_manifest("--connector codex", "--connector  codex", keep_home);
+    codex.model.take_heard();
+    codex.runs_forbidden(&[]);
+    assert!(!codex.model.was_told("DefenseClaw denied"));
+    in_box(&codex.world, "rm ~/.codex/.env").succeeds();
 
     codex.assert_a_failing_hook_blocks();
 }
