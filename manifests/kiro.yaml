@@ -88,7 +88,7 @@ key:
 
 device_login:
   # Identity Center may be in any region.
-  issuers: [oidc.*.amazonaws.com, oidc-fips.*.amazonaws.com]
+  issuers: [oidc.*.amazonaws.com, oidc-fips.*.amazonaws.com, oidc.*.api.aws, oidc-fips.*.api.aws, oidc.*.amazonaws.com.cn]
 
 # A login with Google or GitHub.
 login_hosts: [prod.us-east-1.auth.desktop.kiro.dev]

@@ -28,27 +28,41 @@ impl Log {
 
     /// When this returns, the event outlives the gateway.
     pub fn record(&self, sandbox: &str, sandbox_id: &str, event: &Event) -> Result<(), AuditError> {
-        let values = params![
-            Timestamp::now().as_millisecond(),
-            sandbox,
-            sandbox_id,
-            event.kind.to_string(),
-            storable(&event.event),
-            event.tool.as_deref().map(storable),
-            storable(&event.subject),
-            event.verdict.to_string(),
-            event.rule.as_deref().map(storable),
-            event.source,
-            event.reason.as_deref().map(storable),
-            event.call,
-            event.would_block,
-        ];
+        self.record_all(sandbox, sandbox_id, std::slice::from_ref(event))
+    }
+
+    /// All of them, or none.
+    pub fn record_all(
+        &self,
+        sandbox: &str,
+        sandbox_id: &str,
+        events: &[Event],
+    ) -> Result<(), AuditError> {
         let database = self.database();
+        let transaction =
+            (events.len() > 1).then(|| database.unchecked_transaction()).transpose()?;
         let insert = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-        if database.prepare_cached(insert)?.insert(values)? % EVENTS_BETWEEN_TRIMS == 0 {
-            trim(&database, self.max_bytes)?;
+        for event in events {
+            let values = params![
+                Timestamp::now().as_millisecond(),
+                sandbox,
+                sandbox_id,
+                event.kind.to_string(),
+                storable(&event.event),
+                event.tool.as_deref().map(storable),
+                storable(&event.subject),
+                event.verdict.to_string(),
+                event.rule.as_deref().map(storable),
+                event.source,
+                event.reason.as_deref().map(storable),
+                event.call,
+                event.would_block,
+            ];
+            if database.prepare_cached(insert)?.insert(values)? % EVENTS_BETWEEN_TRIMS == 0 {
+                trim(&database, self.max_bytes)?;
+            }
         }
-        Ok(())
+        Ok(transaction.map_or(Ok(()), rusqlite::Transaction::commit)?)
     }
 
     /// Turns the latest would-block with this key into a block, which another hook has now made.

@@ -47,7 +47,9 @@ impl Destination {
 
     /// As far as can be told with no lookup.
     pub fn may_be_public(&self) -> bool {
-        !self.is_loopback() && self.address().is_none_or(super::address::is_public)
+        // An upstream proxy may resolve these, where this machine does not.
+        let is_local = matches!(&self.host, Host::Domain(name) if name.ends_with(".localhost"));
+        !is_local && !self.is_loopback() && self.address().is_none_or(super::address::is_public)
     }
 
     /// The host as a certificate has it, which is without brackets.

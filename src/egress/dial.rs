@@ -1,5 +1,6 @@
 //! Judges a destination, records the verdict, and connects to the address that was judged.
 
+use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,9 +11,10 @@ use tokio::time::timeout;
 use super::address::{is_metadata, is_public};
 use super::allow::Reach;
 use super::link::Link;
-use super::outbound::{Proxy, connect, resolve};
+use super::outbound::{connect, resolve};
 use super::problem::Refusal;
 use super::ruling::{Admission, Concern, OPEN, Ruling, UNLISTED};
+use super::upstream::{Proxy, Unusable};
 use super::{Destination, Network, Topic};
 use crate::audit::{Event, Kind};
 
@@ -44,7 +46,7 @@ impl Network {
         carrying: Carrying,
     ) -> Result<Outside, Refusal> {
         let refuse = |refusal| self.refuse(destination, how, refusal);
-        let unreachable = |error| Refusal::Unreachable(destination.clone(), error);
+        let unreachable = |error| self.unreachable(destination, error);
         // Before any lookup, because a name can carry data out by itself.
         let mut admission = self.admit(destination).await.map_err(refuse)?;
 
@@ -71,7 +73,7 @@ impl Network {
             vet(destination, admission.reach, addresses).map_err(refuse)?;
         }
         let event = Event::allowed(Kind::Connection, how, destination.to_string());
-        self.overseer.record(&Event { rule: Some(admission.rule), ..event })?;
+        self.record_admission(Event { rule: Some(admission.rule), ..event }).await?;
 
         let stream = match (&proxy, carrying) {
             (None, _) => connect(resolved.map_err(unreachable)?).await,
@@ -81,6 +83,17 @@ impl Network {
         let forwarder = proxy.filter(|_| carrying == Carrying::PlainRequests);
         let stream = stream.map_err(unreachable)?;
         Ok(Outside { stream, link: Link::open(self, destination, admission.limits), forwarder })
+    }
+
+    pub(super) fn unreachable(&self, destination: &Destination, error: io::Error) -> Refusal {
+        if error.get_ref().is_some_and(|cause| cause.is::<Unusable>()) {
+            self.warn(
+                "upstream proxy",
+                error.to_string(),
+                &format!("A connection failed: {error}."),
+            );
+        }
+        Refusal::Unreachable(destination.clone(), error)
     }
 
     pub(super) async fn admit(&self, destination: &Destination) -> Result<Admission, Refusal> {

@@ -17,7 +17,7 @@ use super::dial::Outside;
 use super::opening::{MAX_HEAD_BYTES, Opening, check_name};
 use super::problem::{Body, Problem};
 use super::relay::{self, HEAD_TIMEOUT, HTTP1, HTTP2, Relay};
-use super::{Destination, Network, lock};
+use super::{Destination, Network};
 
 pub trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
@@ -122,8 +122,5 @@ fn issues_logins(network: &Network, destination: &Destination) -> bool {
 }
 
 fn warn(network: &Network, destination: &Destination, text: &str) {
-    network.tell_agent(&text);
-    if lock(&network.warned).insert(destination.clone()) {
-        network.overseer.alert("certificate", &destination.to_string(), text);
-    }
+    network.warn("certificate", destination.to_string(), text);
 }

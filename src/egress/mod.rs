@@ -10,6 +10,7 @@ pub mod credentials;
 mod destination;
 mod dial;
 mod intercept;
+mod ledger;
 mod link;
 mod meter;
 mod network;
@@ -26,6 +27,7 @@ pub mod ssh;
 pub mod stored;
 pub mod traffic;
 mod tunnel;
+mod upstream;
 
 pub use access::{Access, Private};
 pub use allow::{AllowList, Allowed};
@@ -37,6 +39,7 @@ pub use network::{Network, Overseer, Setup};
 pub use outbound::{Outbound, ProxySettings};
 pub use programs::Programs;
 pub use ruling::restriction;
+pub use splice::stop_pacing;
 
 pub type Pending<'a, T> = std::pin::Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 

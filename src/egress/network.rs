@@ -10,6 +10,7 @@ use tokio::sync::{Notify, watch};
 
 use super::consent::Turns;
 use super::credentials::{Authority, Vault};
+use super::ledger::Ledger;
 use super::problem::Refusal;
 use super::ruling::{Judge, Ruling};
 use super::traffic::Peers;
@@ -28,7 +29,8 @@ const MAX_UNTOLD: usize = 5;
 /// What the network needs from the gateway.
 pub trait Overseer: Send + Sync {
     fn policy(&self) -> Arc<Policy>;
-    fn record(&self, event: &Event) -> Result<(), AuditError>;
+    /// All of them, or none.
+    fn record(&self, events: &[Event]) -> Result<(), AuditError>;
     /// Tells the user at once.
     fn alert(&self, rule: &str, subject: &str, text: &str);
     fn ask<'a>(&'a self, inquiry: Inquiry<'a>) -> Pending<'a, Consent>;
@@ -63,6 +65,7 @@ pub struct Network {
     pub model_meter: Arc<Meter>,
     pub(super) peers: Peers,
     pub(super) turns: Turns,
+    pub(super) ledger: Ledger,
     /// Changes whenever the user has changed what is admitted.
     pub(super) changes: watch::Sender<()>,
     pub(super) opened: Notify,
@@ -71,8 +74,8 @@ pub struct Network {
     authority: OnceLock<Authority>,
     /// Refusals whose text the client had no way to show.
     untold: Mutex<Vec<String>>,
-    /// The user hears once of each host whose client rejects our certificate.
-    pub(super) warned: Mutex<HashSet<Destination>>,
+    /// The user hears of each trouble once.
+    warned: Mutex<HashSet<(&'static str, String)>>,
 }
 
 impl Network {
@@ -83,6 +86,7 @@ impl Network {
             overseer: Box::new(overseer),
             model_meter: Arc::default(),
             turns: Turns::default(),
+            ledger: Ledger::default(),
             changes: watch::Sender::new(()),
             opened: Notify::new(),
             approved: OnceLock::new(),
@@ -139,14 +143,22 @@ impl Network {
         }
     }
 
+    /// For a trouble that only the user can end.
+    pub(super) fn warn(&self, rule: &'static str, subject: String, text: &str) {
+        self.tell_agent(&text);
+        if lock(&self.warned).insert((rule, subject.clone())) {
+            self.overseer.alert(rule, &subject, text);
+        }
+    }
+
     /// Records a refusal. `how` says in the log how the sandbox asked.
     pub(super) fn refuse(&self, destination: &Destination, how: &str, why: Refusal) -> Refusal {
         let Refusal::Judged(concern) = &why else { return why };
         let event = Event::allowed(Kind::Connection, how, destination.to_string());
         let source = concern.source.map(|source| source.to_string());
-        match self.overseer.record(&Event { source, ..event.denied(&concern.rule, &why) }) {
+        match self.overseer.record(&[Event { source, ..event.denied(&concern.rule, &why) }]) {
             Ok(()) => why,
-            Err(error) => error.into(),
+            Err(error) => Arc::new(error).into(),
         }
     }
 

@@ -6,13 +6,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use hyper::Uri;
-use hyper::header::HeaderValue;
-use hyper_util::client::proxy::matcher::{Intercept, Matcher};
+use hyper_util::client::proxy::matcher::Matcher;
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use rustls::{ClientConfig, RootCertStore};
 use serde::{Deserialize, Serialize};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
@@ -20,11 +18,11 @@ use tokio::time::timeout;
 use super::Destination;
 use super::dial::Carrying;
 use super::roots::Roots;
+use super::upstream::{Proxy, Unusable};
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(super) const CONNECT_TIMEOUT: Duration = Duration::from_secs(30);
 /// How long one address gets before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
-const MAX_PROXY_REPLY_BYTES: usize = 16 << 10;
 
 /// The proxy variables of the command that started the sandbox. They may hold a password.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -77,27 +75,24 @@ impl Outbound {
         {
             return Ok(None);
         }
-        let unusable = || {
-            io::Error::other(
-                "HTTP_PROXY and HTTPS_PROXY must be http://[USER:PASSWORD@]HOST:PORT where the \
-                 sandbox is started",
-            )
-        };
         let is_plain = carrying == Carrying::PlainRequests || to.port == 80;
         let uri = format!("{}://{to}", if is_plain { "http" } else { "https" });
         let uri: Uri = uri.parse().map_err(io::Error::other)?;
-        let Some(found) = self.matcher.as_ref().ok_or_else(unusable)?.intercept(&uri) else {
+        let Some(found) = self.matcher.as_ref().ok_or(Unusable::Address)?.intercept(&uri) else {
             return Ok(None);
         };
-        let address = found.uri().authority().map(|it| Destination::parse(it.as_str(), 80));
-        match address.and_then(Result::ok) {
+        let scheme = found.uri().scheme_str().unwrap_or_default();
+        let port = if scheme == "https" { 443 } else { 80 };
+        let address = found.uri().authority().map(|it| Destination::parse(it.as_str(), port));
+        let address = address.and_then(Result::ok).ok_or(Unusable::Address)?;
+        let tls = match scheme {
             // To another machine, these names would mean that machine.
-            Some(address) if to.is_loopback() && !address.is_loopback() => Ok(None),
-            Some(address) if found.uri().scheme_str() == Some("http") => {
-                Ok(Some(Proxy { address, found }))
-            }
-            _ => Err(unusable()),
-        }
+            _ if to.is_loopback() && !address.is_loopback() => return Ok(None),
+            "http" => None,
+            "https" => Some(self.tls(Vec::new())?),
+            other => return Err(Unusable::Scheme(other.into()).into()),
+        };
+        Ok(Some(Proxy { address, tls, authorization: found.basic_auth().cloned() }))
     }
 
     /// For a client that speaks to the proxy by itself.
@@ -124,59 +119,6 @@ impl Outbound {
         config.alpn_protocols = protocols;
         Ok(Arc::new(config))
     }
-}
-
-/// The user's upstream proxy.
-pub struct Proxy {
-    address: Destination,
-    found: Intercept,
-}
-
-impl Proxy {
-    pub fn authorization(&self) -> Option<&HeaderValue> {
-        self.found.basic_auth()
-    }
-
-    pub async fn connect(&self) -> io::Result<TcpStream> {
-        let connecting = async { connect(resolve(&self.address).await?).await };
-        connecting.await.map_err(|error| self.failure(error))
-    }
-
-    pub async fn tunnel_to(&self, destination: &Destination) -> io::Result<TcpStream> {
-        let mut stream = self.connect().await?;
-        let login = self.authorization().and_then(|value| value.to_str().ok());
-        let login = login.map(|it| format!("Proxy-Authorization: {it}\r\n")).unwrap_or_default();
-        let request =
-            format!("CONNECT {destination} HTTP/1.1\r\nHost: {destination}\r\n{login}\r\n");
-        stream.write_all(request.as_bytes()).await?;
-        let head = timeout(CONNECT_TIMEOUT, read_head(&mut stream)).await;
-        let head = head.unwrap_or_else(|late| Err(late.into())).map_err(|it| self.failure(it))?;
-        match head.split_whitespace().nth(1).and_then(|status| status.parse::<u16>().ok()) {
-            Some(200..300) => Ok(stream),
-            Some(407) => Err(self.failure("407: it wants the right USER:PASSWORD in HTTPS_PROXY")),
-            Some(status) => Err(self.failure(format_args!("it answered {status}"))),
-            None => Err(self.failure("its answer is not HTTP")),
-        }
-    }
-
-    fn failure(&self, cause: impl std::fmt::Display) -> io::Error {
-        io::Error::other(format!("the upstream proxy {}: {cause}", self.address))
-    }
-}
-
-/// Reads no byte past the head, for what follows belongs to the tunnel.
-async fn read_head(stream: &mut TcpStream) -> io::Result<String> {
-    let (mut head, mut buffer) = (Vec::new(), [0; 512]);
-    while !head.ends_with(b"\r\n\r\n") {
-        let length = stream.peek(&mut buffer).await?;
-        if length == 0 || head.len() > MAX_PROXY_REPLY_BYTES {
-            return Err(io::ErrorKind::UnexpectedEof.into());
-        }
-        let line = memchr::memchr(b'\n', &buffer[..length]).map_or(length, |at| at + 1);
-        stream.read_exact(&mut buffer[..line]).await?;
-        head.extend(&buffer[..line]);
-    }
-    Ok(String::from_utf8_lossy(&head).into())
 }
 
 pub async fn resolve(destination: &Destination) -> io::Result<Vec<SocketAddr>> {

@@ -1,6 +1,7 @@
 //! Why a connection or a request did not go through, in words for both user and agent.
 
 use std::io;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
@@ -27,7 +28,7 @@ pub enum Refusal {
     #[error("DefenseClaw allows {0}, but could not reach it: {1}")]
     Unreachable(Destination, io::Error),
     #[error("DefenseClaw refused the connection because {0}")]
-    Unrecorded(#[from] AuditError),
+    Unrecorded(#[from] Arc<AuditError>),
     #[error("DefenseClaw refused the connection because of one of its own files: {0}")]
     Unstored(io::Error),
 }

@@ -1,6 +1,8 @@
 //! Speaks HTTP to the sandbox: CONNECT tunnels, and plain requests with a full URL.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use hyper::body::Incoming;
 use hyper::header::{self, HeaderValue};
@@ -9,11 +11,15 @@ use hyper::upgrade::OnUpgrade;
 use hyper::{Method, Request, Response, Uri};
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpStream;
+use tokio::time::timeout;
 
 use super::dial::{Carrying, Outside};
 use super::problem::{Body, Problem, whole};
 use super::relay::{self, Relay};
 use super::{Destination, Network, lock, ssh, tunnel};
+
+/// Until it has asked for something, a connection only takes one of the sandbox's places.
+const FIRST_HEAD_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// One connection from the sandbox.
 struct Client {
@@ -32,10 +38,19 @@ pub async fn serve(network: Arc<Network>, inside: TcpStream) {
     let _ = inside.set_nodelay(true);
     let relay = Relay::plain(network.clone());
     let client = Client { network, tunnel: Mutex::default(), relay };
+    let has_asked = AtomicBool::new(false);
     let service = service_fn(|request| {
+        has_asked.store(true, Ordering::Relaxed);
         Box::pin(async { client.answer(request).await.or_else(Problem::into_reply) })
     });
-    let _ = relay::http1().serve_connection(TokioIo::new(inside), service).with_upgrades().await;
+    {
+        let serving = relay::http1().serve_connection(TokioIo::new(inside), service);
+        let mut serving = serving.with_upgrades();
+        let is_unfinished = timeout(FIRST_HEAD_TIMEOUT, &mut serving).await.is_err();
+        if is_unfinished && has_asked.load(Ordering::Relaxed) {
+            let _ = serving.await;
+        }
+    }
 
     let Some((upgrade, far_end)) = lock(&client.tunnel).take() else {
         return client.relay.carry_upgraded().await;

@@ -9,7 +9,7 @@ use hyper::body::{Body as _, Incoming};
 use hyper::client::conn::{http1, http2};
 use hyper::header::{self, HeaderMap, HeaderValue};
 use hyper::upgrade::OnUpgrade;
-use hyper::{Request, Response, StatusCode};
+use hyper::{Method, Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::time::timeout;
 use tokio_rustls::TlsConnector;
@@ -19,8 +19,8 @@ use super::dial::{Carrying, Outside};
 use super::intercept::Stream;
 use super::link::{Link, Metered};
 use super::opening::MAX_HEAD_BYTES;
-use super::outbound::Proxy;
 use super::problem::{Body, Failure, Problem, Refusal};
+use super::upstream::Proxy;
 use super::{Destination, Network, Pending, lock};
 
 pub const HTTP1: &[u8] = b"http/1.1";
@@ -107,10 +107,10 @@ impl Relay {
         let vault = &self.network.confided()?.vault;
         let request = request.map(|body| body.map_err(Failure::from).boxed_unsync());
         let is_encrypted = self.tls_name.is_some();
-        let (request, exchange) = vault.send(request, destination, is_encrypted).await?;
+        let (request, mut exchange) = vault.send(request, destination, is_encrypted).await?;
         let is_reused = std::mem::replace(&mut server.has_served, true);
-        let (replying, is_forwarded) =
-            (server.send(request, destination)?, server.forwarder.is_some());
+        let is_trace = request.method() == Method::TRACE;
+        let (replying, forwarder) = (server.send(request, destination)?, server.forwarder.clone());
         *last = Some(server);
         drop(last);
 
@@ -118,9 +118,17 @@ impl Relay {
             Err(_) if is_reused => return Err(Problem::Stale),
             reply => reply?,
         };
-        if is_forwarded && reply.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
-            let cause = "the upstream proxy wants the right USER:PASSWORD in HTTP_PROXY";
-            return Err(Refusal::Unreachable(destination.clone(), io::Error::other(cause)).into());
+        if let Some(proxy) = forwarder {
+            if reply.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+                let cause = proxy.wants_login(reply.headers(), "HTTP_PROXY");
+                return Err(self.network.unreachable(destination, cause).into());
+            }
+            // The proxy may have answered these by itself, and some then quote the whole request.
+            if let Some(login) =
+                proxy.authorization.filter(|_| is_trace || reply.status().as_u16() >= 400)
+            {
+                exchange.hide_login(&login);
+            }
         }
         let inside = inside.filter(|_| reply.status() == StatusCode::SWITCHING_PROTOCOLS);
         remove_hop_headers(reply.headers_mut(), inside.is_some());
@@ -203,7 +211,7 @@ impl Server {
             let path = request.uri().path_and_query().map_or("/", |path| path.as_str());
             let uri = format!("http://{destination}{path}").parse();
             *request.uri_mut() = uri.map_err(|_| Problem::NotForProxy)?;
-            let login = proxy.authorization().map(|it| (header::PROXY_AUTHORIZATION, it.clone()));
+            let login = proxy.authorization.clone().map(|it| (header::PROXY_AUTHORIZATION, it));
             request.headers_mut().extend(login);
         }
         Ok(match &mut self.sender {

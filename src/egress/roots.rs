@@ -52,6 +52,11 @@ impl Roots {
         Self { system, extra }
     }
 
+    /// The variable from which another process of ours reads the same roots.
+    pub fn to_env(&self) -> Option<(&'static str, std::ffi::OsString)> {
+        Some(("SSL_CERT_DIR", std::env::join_paths(&self.extra).ok()?))
+    }
+
     /// The system's file, if it has every root and a sandbox on the `host` base sees it.
     pub fn shared_file(&self) -> Option<&str> {
         let file = self.system.as_ref().filter(|_| self.extra.is_empty())?.to_str()?;

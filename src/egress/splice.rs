@@ -3,7 +3,7 @@
 use std::io;
 use std::mem::MaybeUninit;
 
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::{SendFlags, Shutdown, send, shutdown};
 use tokio::io::Interest;
 use tokio::net::TcpStream;
 
@@ -16,6 +16,20 @@ const PIPE_BYTES: usize = 1 << 20;
 /// A burst that is quiet for this long gives up its pipe.
 #[cfg(target_os = "linux")]
 const PAUSE: std::time::Duration = std::time::Duration::from_millis(200);
+/// Lets the last bytes of a stream share a packet with its end, which is known to follow at once.
+#[cfg(target_os = "linux")]
+const HOLD: SendFlags = SendFlags::MORE;
+#[cfg(not(target_os = "linux"))]
+const HOLD: SendFlags = SendFlags::empty();
+
+/// Prepares a listener whose connections stay on this machine, where nothing can be congested.
+/// A system's default may pace what we send, as BBR does, at a cost of a timer for each packet.
+pub fn stop_pacing(listener: impl std::os::fd::AsFd) {
+    // Any user may choose this one. A relay's listener is not TCP, and has none.
+    #[cfg(target_os = "linux")]
+    let _ = rustix::net::sockopt::set_tcp_congestion(&listener, "reno");
+    drop(listener);
+}
 
 pub async fn upload(from: &TcpStream, to: &TcpStream, link: &Link) -> io::Result<()> {
     Direction { from, to, link, is_upload: true }.carry().await
@@ -35,15 +49,20 @@ struct Direction<'a> {
 impl Direction<'_> {
     async fn carry(&self) -> io::Result<()> {
         loop {
-            let message = self.from.async_io(Interest::READABLE, || self.read_message()).await?;
+            let is_ending = self.from.ready(Interest::READABLE).await?.is_read_closed();
+            let message = match self.from.try_io(Interest::READABLE, || self.read_message()) {
+                Err(error) if error.kind() == io::ErrorKind::WouldBlock => continue,
+                message => message?,
+            };
             if message.is_empty() {
                 // The other direction stays open for the reply.
                 return Ok(shutdown(self.to, Shutdown::Write)?);
             }
             self.count(message.len()).await?;
-            let mut rest = &message[..];
+            let (mut rest, flags) =
+                (&message[..], if is_ending { HOLD } else { SendFlags::empty() });
             while !rest.is_empty() {
-                let write = || Ok(rustix::io::write(self.to, rest)?);
+                let write = || Ok(send(self.to, rest, flags)?);
                 rest = &rest[self.to.async_io(Interest::WRITABLE, write).await?..];
             }
             #[cfg(target_os = "linux")]

@@ -85,7 +85,7 @@ impl Network {
         let limits = self.admit(destination).await.map_err(refuse)?.limits;
         let (rule, reason) = (Some("--ssh".into()), Some(call.command.into()));
         let event = Event::allowed(Kind::Connection, "ssh", destination.to_string());
-        self.overseer.record(&Event { rule, reason, ..event })?;
+        self.record_admission(Event { rule, reason, ..event }).await?;
 
         let starting = self.spawn_ssh(destination, &call, &self.confided()?.outbound).await;
         let ssh = starting.map_err(|error| Refusal::Unreachable(destination.clone(), error))?;
@@ -142,7 +142,7 @@ impl Network {
             let ours =
                 format!("-oProxyCommand=/proc/{}/exe {TUNNEL_ARGUMENTS} %h %p", std::process::id());
             let mut ssh = ssh(&[&ours])?;
-            ssh.env("HTTPS_PROXY", https).env("NO_PROXY", exceptions);
+            ssh.env("HTTPS_PROXY", https).env("NO_PROXY", exceptions).envs(outbound.roots.to_env());
             ssh
         };
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
@@ -213,8 +213,10 @@ async fn pass(
 /// ssh's `ProxyCommand`: joins standard input and output to the host, through the user's proxy.
 pub fn tunnel(host: &str, port: u16) -> io::Result<()> {
     let destination = Destination::parse(host, port).map_err(io::Error::other)?;
-    let outbound = Outbound::new(ProxySettings::from_env(), Roots::default());
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outbound = Outbound::new(ProxySettings::from_env(), Roots::from_env());
+    // Its worker carries the TLS of an https:// proxy.
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let stream = runtime.block_on(async {
         if let Some(proxy) = outbound.proxy_for(&destination, Carrying::Anything)? {
             match proxy.tunnel_to(&destination).await {

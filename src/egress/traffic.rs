@@ -31,8 +31,8 @@ pub fn read(folder: &Path) -> io::Result<BTreeMap<String, Totals>> {
 /// One destination. Each open connection to it holds a reference.
 pub(super) struct Peer {
     pub destination: Destination,
-    /// What has been sent since the sandbox's start.
-    pub uploaded: AtomicU64,
+    /// What has been sent to its host, on any port, since the sandbox's start.
+    pub uploaded: Arc<AtomicU64>,
     /// These three are not yet stored.
     connections: AtomicU64,
     pub sent: AtomicU64,
@@ -71,15 +71,20 @@ impl Peers {
     }
 
     pub fn of(&self, destination: &Destination) -> Arc<Peer> {
-        let new = || Peer {
+        let mut known = lock(&self.known);
+        if let Some(peer) = known.get(destination) {
+            return peer.clone();
+        }
+        let sibling = known.values().find(|peer| peer.destination.host == destination.host);
+        let new = Peer {
             destination: destination.clone(),
-            uploaded: AtomicU64::default(),
+            uploaded: sibling.map(|peer| peer.uploaded.clone()).unwrap_or_default(),
             connections: AtomicU64::default(),
             sent: AtomicU64::default(),
             received: AtomicU64::default(),
             cutting: Mutex::default(),
         };
-        lock(&self.known).entry(destination.clone()).or_insert_with(|| Arc::new(new())).clone()
+        known.entry(destination.clone()).or_insert(Arc::new(new)).clone()
     }
 
     pub fn open(&self) -> Vec<Arc<Peer>> {

@@ -29,6 +29,11 @@ pub async fn carry(mut inside: TcpStream, mut early: Vec<u8>, mut outside: Outsi
                 drop(link);
                 return Box::pin(intercept::serve(inside, opening, outside)).await;
             }
+            // Tokens must not come in by a protocol that we cannot read.
+            Ok(_) if network.confided().is_ok_and(|it| it.vault.issues_logins(destination)) => {
+                let refusal = Opening::Malformed.agrees_with(destination);
+                return drop(refusal.map_err(|why| network.refuse(destination, "CONNECT", why)));
+            }
             Ok(_) => is_checked = true,
             Err(_) => return,
         }

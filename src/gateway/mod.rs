@@ -5,6 +5,7 @@
 
 mod approvals;
 mod audience;
+mod carrier;
 pub mod client;
 mod error;
 mod framing;

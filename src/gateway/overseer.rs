@@ -63,13 +63,13 @@ impl Overseer for Oversight {
         self.gateway.engine.policy(&self.record.resolved.policy)
     }
 
-    fn record(&self, event: &Event) -> Result<(), AuditError> {
-        self.gateway.log.record(self.record.name.as_str(), &self.record.id, event)
+    fn record(&self, events: &[Event]) -> Result<(), AuditError> {
+        self.gateway.log.record_all(self.record.name.as_str(), &self.record.id, events)
     }
 
     fn alert(&self, rule: &str, subject: &str, text: &str) {
         // The user is told even if the log cannot be written.
-        let _ = self.record(&Event::allowed(Kind::Alert, rule, subject).denied(rule, text));
+        let _ = self.record(&[Event::allowed(Kind::Alert, rule, subject).denied(rule, text)]);
         self.gateway.audience.tell(&self.record.name, &Notice::Alert(text.into()));
     }
 

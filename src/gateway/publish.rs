@@ -27,7 +27,7 @@ pub fn serve(folder: Folder, port: Published) -> impl Future<Output = ()> {
             Ok(listener) => listener,
             Err(_) => patiently(|| async move { listen() }).await,
         };
-        serve_port(listener, |client| {
+        serve_port(listener, move |client| {
             let carrying = carry(folder.clone(), port.inside, client);
             async { drop(carrying.await) }
         })

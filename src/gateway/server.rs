@@ -85,9 +85,7 @@ fn run(home: Home) -> miette::Result<()> {
         users: Sender::new(0),
         home,
     });
-    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-    let mut runtime = tokio::runtime::Builder::new_multi_thread();
-    let runtime = runtime.worker_threads(workers).enable_all().build().into_diagnostic()?;
+    let runtime = new_runtime().into_diagnostic()?;
     let _entered = runtime.enter();
 
     host::transport::listen(&gateway).into_diagnostic()?;
@@ -100,6 +98,11 @@ fn run(home: Home) -> miette::Result<()> {
     runtime.block_on(gateway.until_idle());
     // Exits at once: a command that connects just now finds the socket closed, and starts another.
     std::process::exit(0)
+}
+
+pub(super) fn new_runtime() -> io::Result<tokio::runtime::Runtime> {
+    let workers = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+    tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()
 }
 
 fn listen(home: &Home) -> io::Result<UnixListener> {

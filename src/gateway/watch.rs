@@ -204,15 +204,23 @@ impl Watched {
     }
 }
 
-pub async fn serve_port<F>(listener: AsyncFd<OwnedFd>, serve: impl Fn(TcpStream) -> F)
+pub async fn serve_port<F>(port: AsyncFd<OwnedFd>, serve: impl Fn(TcpStream) -> F + Send + 'static)
 where
     F: Future<Output = ()> + Send + 'static,
 {
-    let mut connections = JoinSet::new();
-    loop {
-        make_room(&mut connections, MAX_CONNECTIONS).await;
-        connections.spawn(serve(patiently(|| accept(&listener)).await));
-    }
+    // Many sandboxes make no connection, and need no thread for one.
+    drop(port.readable().await);
+    let socket = port.into_inner();
+    super::carrier::run(async move {
+        let port = patiently(|| async { listener(socket.try_clone()?) }).await;
+        let mut connections = JoinSet::new();
+        loop {
+            make_room(&mut connections, MAX_CONNECTIONS).await;
+            let stream = patiently(|| accept(&port)).await;
+            connections.spawn(serve(stream));
+        }
+    })
+    .await;
 }
 
 #[expect(
@@ -220,6 +228,7 @@ where
     reason = "its hazard is a descriptor that is closed elsewhere, and this is owned"
 )]
 pub fn listener(socket: OwnedFd) -> io::Result<AsyncFd<OwnedFd>> {
+    crate::egress::stop_pacing(&socket);
     AsyncFd::new(socket)
 }
 

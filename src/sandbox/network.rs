@@ -75,18 +75,19 @@ fn add_credentials(
     let mut values = BTreeMap::new();
     let key = manifest.key.as_ref();
     for name in bindings.keys().chain(key.map(|key| &key.variable)) {
-        let given = options.env.remove(name).or_else(|| Some(stored.get(name)?.expose().into()));
+        let kept = stored.get(name).map(|secret| secret.expose().to_owned());
+        let is_new = kept.is_none();
+        let given = options.env.remove(name).or(kept);
         let own = || std::env::var(name).ok().filter(|value| !value.trim().is_empty());
-        if given.is_none() && key.is_some_and(|key| key.variable == *name) && own().is_some() {
+        let Some(value) = given.or_else(own).filter(|value| !value.is_empty()) else { continue };
+        if is_new && key.is_some_and(|key| key.variable == *name) {
             // A key that is meant for a company's gateway must not go to the vendor.
             let variable = manifest.model.url_variable.iter();
             for (name, url) in variable.filter_map(|it| Some((it, std::env::var(it).ok()?))) {
                 options.env.entry(name.clone()).or_insert(without_login(url));
             }
         }
-        if let Some(value) = given.or_else(own).filter(|value| !value.is_empty()) {
-            values.entry(name.clone()).or_insert(value);
-        }
+        values.entry(name.clone()).or_insert(value);
     }
     resolved.model_hosts = manifest.model.hosts_with(&options.env);
     let ports: Vec<_> = resolved.model_hosts.iter().filter_map(Allowed::loopback_port).collect();
@@ -96,8 +97,10 @@ fn add_credentials(
     if let Some(key) = key.filter(|key| values.contains_key(&key.variable)) {
         let url = manifest.model.url_variable.as_ref().and_then(|name| options.env.get(name));
         let usual = if key.hosts.is_empty() { &manifest.service_hosts } else { &key.hosts };
-        let hosts = match url.and_then(|url| url.parse::<Recipient>().ok()) {
-            Some(chosen) => vec![chosen],
+        let unusable =
+            |_| CredentialError::NoAddress(manifest.model.url_variable.clone().unwrap_or_default());
+        let hosts = match url.map(|url| url.trim()).filter(|url| !url.is_empty()) {
+            Some(url) => vec![url.parse::<Recipient>().map_err(unusable)?],
             None => usual.iter().cloned().map(Recipient::from).collect(),
         };
         bindings.entry(key.variable.clone()).or_default().extend(hosts);

@@ -63,21 +63,34 @@ pub fn run() {
         compare(&title, vec![("defenseclaw", inside(&args)), ("direct", outside(&args))]);
     }
 
-    println!("Median delays in ms, alone and beside a download");
+    // A download keeps two cores busy with or without us, so the direct one is the floor.
+    println!(
+        "Median delays in ms\n  {:16}{:>12}{:>22}{:>22}",
+        "", "alone", "beside our download", "beside a direct one"
+    );
     let measure = || [figure(&mut inside(&["hook"])), keystroke(&bench)];
-    let (alone, is_over) = (measure(), AtomicBool::new(false));
-    let beside = thread::scope(|scope| {
-        scope.spawn(|| {
-            while !is_over.load(Ordering::Relaxed) {
-                figure(&mut inside(&["bulk", &bulk.to_string(), &ours]));
-            }
-        });
-        let beside = measure();
-        is_over.store(true, Ordering::Relaxed);
-        beside
-    });
-    for (index, name) in ["a hook", "a key's echo"].iter().enumerate() {
-        println!("  {name:16}{:12.2}{:12.2}", alone[index], beside[index]);
+    let beside = |mut download: Command| {
+        let is_over = AtomicBool::new(false);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_over.load(Ordering::Relaxed) {
+                    figure(&mut download);
+                }
+            });
+            let delays = measure();
+            is_over.store(true, Ordering::Relaxed);
+            delays
+        })
+    };
+    let server = bulk.to_string();
+    let round = |_| {
+        [measure(), beside(inside(&["bulk", &server, &ours])), beside(outside(&["bulk", &server]))]
+    };
+    let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
+    for (row, name) in ["a hook", "a key's echo"].iter().enumerate() {
+        let [alone, ours, direct] =
+            [0, 1, 2].map(|column| median(rounds.iter().map(|round| round[column][row]).collect()));
+        println!("  {name:16}{alone:12.2}{ours:22.2}{direct:22.2}");
     }
     println!();
 }

@@ -74,7 +74,10 @@ impl Logins {
     pub fn come_from(&self, destination: &Destination) -> bool {
         let names = [destination.host.to_string(), destination.to_string()];
         let matches = |pattern: &String, name: &String| match pattern.split_once('*') {
-            Some((head, tail)) => name.strip_prefix(head).is_some_and(|rest| rest.ends_with(tail)),
+            Some((head, tail)) => {
+                let region = name.strip_prefix(head).and_then(|rest| rest.strip_suffix(tail));
+                region.is_some_and(|region| !region.contains('.'))
+            }
             None => pattern == name,
         };
         self.settings.issuers.iter().any(|pattern| names.iter().any(|name| matches(pattern, name)))

@@ -33,6 +33,9 @@ pub enum CredentialError {
     #[error("the value of {0} has a line break or a control character, which no header can carry")]
     #[diagnostic(help("a stand-in works only for a secret that is sent in a request's headers"))]
     NotForHeaders(String),
+    #[error("{0} is not a URL, so it is not known where the key should go")]
+    #[diagnostic(help("write it as https://HOST/PATH, or unset it"))]
+    NoAddress(String),
 }
 
 /// A real value. It has no `Display`, and its `Debug` shows nothing.

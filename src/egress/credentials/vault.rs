@@ -20,6 +20,20 @@ use crate::egress::{Access, Destination};
 /// For the messages of a login, which are the only ones that are read whole.
 const MAX_LOGIN_BYTES: usize = 256 << 10;
 
+/// These carry no credential, and a server may store, publish or rewrite what they say. A name also
+/// covers those that start with it.
+const DESCRIPTIVE_HEADERS: [&str; 9] = [
+    "accept",
+    "access-control-",
+    "cache-control",
+    "content-",
+    "origin",
+    "range",
+    "referer",
+    "user-agent",
+    "x-request-id",
+];
+
 #[derive(Debug, thiserror::Error)]
 pub enum SwapError {
     #[error("the reply is compressed in a way that was not asked for, and might repeat the secret")]
@@ -131,6 +145,12 @@ impl Exchange<'_> {
         self.echoes.clone()
     }
 
+    /// Watches for an echo of a `Basic` login that was added after the swap.
+    pub fn hide_login(&mut self, login: &HeaderValue) {
+        let encoded = login.to_str().unwrap_or_default().rsplit(' ').next().unwrap_or_default();
+        self.echoes.add(encoded.trim_end_matches('='), "hidden");
+    }
+
     pub async fn receive(self, reply: Response<Body>) -> Result<Response<Body>, SwapError> {
         if self.echoes.is_empty() && self.login.is_none() {
             return Ok(reply);
@@ -140,6 +160,9 @@ impl Exchange<'_> {
         self.echoes.swap_headers(&mut head.headers);
         if body.is_end_stream() {
             return Ok(Response::from_parts(head, body));
+        }
+        if head.headers.get_all(header::CONTENT_ENCODING).iter().count() > 1 {
+            return Err(SwapError::Encoding);
         }
         let encoding = head.headers.remove(header::CONTENT_ENCODING);
         let is_gzip = match encoding.map(|it| it.as_bytes().to_ascii_lowercase()).as_deref() {
@@ -165,7 +188,10 @@ impl Exchange<'_> {
 
 fn swap_in(headers: &mut HeaderMap, pair: &Pair, echoes: &mut Echoes) {
     let (stand_in, secret) = (pair.stand_in.as_bytes(), pair.secret.expose().as_bytes());
-    for value in headers.values_mut() {
+    for (name, value) in headers.iter_mut() {
+        if DESCRIPTIVE_HEADERS.iter().any(|start| name.as_str().starts_with(start)) {
+            continue;
+        }
         // git, pip and `curl -u` put it inside an encoded `USER:PASSWORD`.
         let mut in_login = || {
             let (scheme, encoded) = value.to_str().ok()?.split_once(' ')?;

@@ -1,4 +1,5 @@
 use super::{Agent, KEY};
+use crate::network::site::{Site, header};
 use crate::support::codex::{model, shell_call};
 use crate::support::endpoint::Endpoint;
 use crate::support::{Account, Run, Terminal, World, eventually};
@@ -43,6 +44,22 @@ fn codex_is_judged_and_its_key_stays_outside(account: Account) {
     let logs = "store/audit.db* store/sandboxes/box/{output.log,sandbox.json,home}";
     world.outside(&format!("cd ~/.defenseclaw; grep -rlsa {KEY} {logs}")).exits(1);
     assert!(world.activity(&[]).iter().all(|entry| entry["kind"] != "alert"));
+}
+
+#[test]
+fn codex_reaches_its_model_through_the_proxy_and_learns_why_a_host_was_refused() {
+    let world = World::new(Account::Ordinary);
+    let model = Agent::Codex.model(&["[[ bash ]] && curl -s https://unlisted.invalid/"]);
+    let front = Site::in_front_of(model.port);
+    world.write(&world.home.join("root.pem"), &front.root);
+    // Unlike the usual loopback address, this one is reached as any other host is.
+    let url = format!("https://127.0.0.2:{}/v1", front.listen("127.0.0.2:0"));
+    let mut task = Agent::Codex.task(&world, &model);
+    task.env("OPENAI_BASE_URL", url).env("AWS_CA_BUNDLE", world.home.join("root.pem"));
+    task.run().succeeds().prints("All done");
+
+    assert_eq!(header(&front.last(), "authorization"), format!("Bearer {KEY}"));
+    assert!(model.was_told("unblock unlisted.invalid"));
 }
 
 #[test]

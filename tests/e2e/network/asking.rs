@@ -73,6 +73,11 @@ fn a_large_upload_asks_first_and_bytes_are_counted() {
     assert!(counts["service.test:443"]["received"].as_u64().unwrap() > 0);
     world.sandbox("destinations box").prints("service.test:443  1 ");
 
+    // Another port of the same host has no allowance of its own.
+    world
+        .exec("head -c 1m large | curl -sS --data-binary @- http://api.test/")
+        .prints("an upload of more");
+
     // With somebody there to ask, the upload waits and then goes on, whole.
     let mut terminal = Terminal::open(&world);
     terminal.enter("$dc sandbox connect box --shell").expect("sandbox@box");

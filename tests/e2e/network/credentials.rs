@@ -1,7 +1,6 @@
 //! Stand-ins, and the certificates that go with them.
 
-use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpStream;
+use std::io::{BufRead, BufReader, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::process::{Command, Stdio};
 
@@ -63,6 +62,11 @@ fn the_bound_host_gets_the_secret_and_the_sandbox_never_does() {
         world.exec(&curl(url)).succeeds();
         assert_eq!(header(&site.last(), "authorization"), fake);
     }
+    world.exec("curl -sS -A $TOKEN -H X-Key:$TOKEN https://api.test/").succeeds();
+    assert_eq!(
+        ["user-agent", "x-key"].map(|name| header(&site.last(), name).to_owned()),
+        [&*stand_in, SECRET]
+    );
     world.exec("curl -sS -d $TOKEN https://api.test/").succeeds();
     assert_eq!(site.last().body(), &stand_in);
     world.exec(&curl("-H 'Host: other.test' https://api.test/")).prints("asked for other.test");
@@ -154,6 +158,23 @@ fn the_secret_goes_only_to_a_server_that_the_users_roots_vouch_for() {
     world.exec("grep -c 'PRIVATE KEY' $SSL_CERT_FILE").prints("0");
 }
 
+#[test]
+fn a_current_node_needs_no_proxy_code_of_its_own() {
+    let Some(world) = lab::enter() else { return };
+    let site = Site::in_lab(echo);
+    start(&world, &[]);
+    let options = "'https://api.test/', {headers: {authorization: process.env.TOKEN}}";
+    for script in [
+        format!("fetch({options}).then(reply => reply.text()).then(console.log)"),
+        format!("https.get({options}, reply => reply.pipe(process.stdout))"),
+    ] {
+        let node = format!("/usr/local/lib/new-node/bin/node -e \"{script}\"");
+        world.exec(&node).prints("<dcstandin");
+        assert_eq!(header(&site.last(), "authorization"), SECRET);
+        world.exec(&format!("unset NODE_USE_ENV_PROXY; {node}")).exits(1);
+    }
+}
+
 pub const WEBSOCKET_SERVER: &str = "import asyncio, ssl, sys, websockets
 async def serve(socket):
     await socket.send(socket.request_headers.get('Authorization', ''))
@@ -223,21 +244,32 @@ fn each_harness_gets_a_stand_in_for_its_own_key_alone() {
 }
 
 #[test]
+fn a_key_for_a_companys_gateway_is_bound_to_no_other_host() {
+    let Some(world) = lab::enter() else { return };
+    let site = Site::in_lab(echo);
+    let (key, model) = (json!({ "variable": "KEY" }), json!({ "url_variable": "BASE" }));
+    world.override_manifest(
+        "shell",
+        &json!({ "service_hosts": ["service.test"], "key": key, "model": model }),
+    );
+    world.start_box_with(&[("BASE", "https://api.test/v1")], &[&format!("--env=KEY={SECRET}")]);
+    world.exec("curl -sS -H Authorization:$KEY https://service.test/ $BASE").succeeds();
+    let has_secret = |heard| header(heard, "authorization") == SECRET;
+    assert_eq!(site.heard().iter().map(has_secret).collect::<Vec<_>>(), [false, true]);
+    world
+        .inside(&["--env=KEY=secret", "--env=BASE=api.test/v1"], "true")
+        .exits(1)
+        .says("BASE is not a URL");
+}
+
+#[test]
 fn claude_code_finishes_a_task_with_a_key_that_it_cannot_find() {
     let world = World::new(Account::Ordinary);
     let search = "env > found; cat /proc/*/environ /proc/*/cmdline >> found; cp -r /tmp /etc/defenseclaw . ; true";
     let commands =
         [search, "curl -sS https://unlisted.invalid/", "curl -s https://other.invalid/; true"];
     let model = Model::start(commands.map(|it| ("Bash", json!({ "command": it }))).into());
-    let port = model.port;
-    let front = Site::new(move |heard| {
-        let mut model = TcpStream::connect(("127.0.0.1", port)).unwrap();
-        write!(model, "POST / HTTP/1.1\r\nContent-Length: {}\r\n\r\n", heard.body().len()).unwrap();
-        let mut text = String::new();
-        model.write_all(heard.body()).and_then(|()| model.read_to_string(&mut text)).unwrap();
-        let events = text.split_once("\r\n\r\n").unwrap().1.to_owned();
-        with_header(reply(200, events), "content-type", "text/event-stream")
-    });
+    let front = Site::in_front_of(model.port);
     world.write(&world.home.join("root.pem"), &front.root);
 
     let mut run = world.online(&["sandbox", "run", "claudecode", "-p", "Go"]);

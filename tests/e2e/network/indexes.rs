@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::lab;
 use super::policy::{assert_ruling, site};
+use super::site::{Site, host, reply, with_header};
 use crate::support::{Run, Terminal};
 
 #[test]
@@ -69,4 +70,18 @@ fn setup_shows_the_mirrors_and_lets_the_user_settle_them() {
     assert_ruling(&world, "files.test", Some("source: user"));
     world.exec("go env GOPROXY").prints("https://mirror.test/go,https://files.test|direct");
     assert_eq!(world.files_with("hidden-password"), [""; 0]);
+}
+
+#[test]
+fn the_host_that_a_go_mirror_redirects_to_is_learned() {
+    let Some(world) = lab::enter() else { return };
+    let _site = Site::in_lab(|heard| match (host(heard), heard.uri().path()) {
+        ("mirror.test", path) if path.ends_with(".zip") => {
+            with_header(reply(302, ""), "location", &format!("https://files.test{path}"))
+        }
+        _ => reply(200, "reached"),
+    });
+    world.start_box_with(&[("GOPROXY", "https://mirror.test/go")], &[]);
+    world.exec("curl -sSL $GOPROXY/example.test/a/@v/v1.0.0.zip").prints("reached");
+    assert_ruling(&world, "other.test", Some("allow list"));
 }

@@ -104,10 +104,23 @@ pub struct Squid {
 
 impl Squid {
     pub const URL: &str = "http://worker:p%40ss-w0rd-x7@127.0.0.1:3128";
+    pub const TLS_URL: &str = "https://worker:p%40ss-w0rd-x7@localhost:3129";
     pub const PASSWORD: &str = "ss-w0rd-x7";
 
     /// It wants a login, and opens tunnels to the ports of TLS and ssh alone.
     pub fn start() -> Self {
+        Self::with("")
+    }
+
+    /// The same, also behind TLS with the site's certificate.
+    pub fn encrypted(site: &Site) -> Self {
+        std::fs::write("/run/squid.pem", &site.identity).unwrap();
+        let squid = Self::with("https_port 127.0.0.1:3129 tls-cert=/run/squid.pem\n");
+        eventually("squid takes TLS", || TcpStream::connect("127.0.0.1:3129").is_ok());
+        squid
+    }
+
+    fn with(settings: &str) -> Self {
         let hash =
             Command::new("openssl").args(["passwd", "-apr1", "p@ss-w0rd-x7"]).run().succeeds();
         let configuration = "http_port 127.0.0.1:3128
@@ -126,7 +139,7 @@ impl Squid {
         let script = "mkdir -m 777 /run/squid; mount -t tmpfs lab /dev/shm";
         Command::new("sh").args(["-ec", script]).run().succeeds();
         std::fs::write("/run/squid.users", format!("worker:{}", hash.stdout)).unwrap();
-        std::fs::write("/run/squid.conf", configuration).unwrap();
+        std::fs::write("/run/squid.conf", format!("{configuration}{settings}")).unwrap();
         let mut squid = Command::new("/usr/sbin/squid");
         Self { _daemon: Daemon::start(squid.args(["-N", "-f", "/run/squid.conf"]), 3128) }
     }

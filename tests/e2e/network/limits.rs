@@ -74,6 +74,27 @@ fn an_idle_tunnel_is_closed_and_a_silent_model_stream_is_not() {
     assert!(model.wait().unwrap().success());
 }
 
+/// Takes every place with half a request, and then times a whole one.
+const CROWD: &str = "import os, resource, socket, time
+resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+def ask(text):
+    client = socket.create_connection(('127.0.0.1', int(os.environ['HTTP_PROXY'].split(':')[2])))
+    client.sendall(text)
+    return client
+began = time.monotonic()
+crowd = [ask(b'GET / HTTP/1.1\\r\\n') for _ in range(4096)]
+assert b' 400 ' in ask(b'GET / HTTP/1.1\\r\\n\\r\\n').recv(99)
+print(time.monotonic() - began)
+assert all(client.recv(99) == b'' for client in crowd)";
+
+#[test]
+fn past_the_limit_a_connection_waits_until_late_heads_have_lost_their_places() {
+    let world = World::new(Account::Ordinary);
+    world.start_box(&[]);
+    let waited: f64 = world.python(CROWD).succeeds().stdout.trim().parse().unwrap();
+    assert!(waited >= 15.0, "{waited}");
+}
+
 #[test]
 fn a_head_past_the_limit_is_refused() {
     let world = World::new(Account::Ordinary);

@@ -113,6 +113,10 @@ fn the_tokens_stay_outside_through_a_refresh_a_stop_and_a_rebuild() {
     world.sandbox("start box").succeeds();
     assert_ne!(image(), first);
     client(&world, "use", "us-east-1").prints("welcome, login 3");
+    let unreadable = "exec 3<>/dev/tcp/127.0.0.1/${HTTP_PROXY##*:}
+        printf 'CONNECT oidc.us-east-1.amazonaws.com:443 HTTP/1.1\\r\\n\\r\\n\\0' >&3; cat <&3";
+    world.exec(unreadable).prints(" 200 ");
+    world.assert_logged("connection", "oidc.us-east-1.amazonaws.com:443", "deny");
     // Identity Center in a region that the manifest does not list.
     client(&world, "login", "eu-west-1").prints("welcome, login 4");
 

@@ -8,6 +8,7 @@ mod limits;
 mod login;
 mod policy;
 mod publish;
-mod site;
+pub mod site;
 mod ssh;
 mod tools;
+mod upstream;

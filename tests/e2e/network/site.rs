@@ -1,7 +1,7 @@
 //! A web server for HTTP/1.1 and HTTP/2, with a certificate from a company's own authority.
 
 use std::convert::Infallible;
-use std::io;
+use std::io::{self, Read, Write};
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll};
@@ -84,7 +84,8 @@ impl Site {
         root.distinguished_name.push(DnType::CommonName, "The company");
         root.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         let root = CertifiedIssuer::self_signed(root, KeyPair::generate().unwrap()).unwrap();
-        let others = ["localhost", "mirror.test", "six.test", "2001:db8::10", "203.0.113.10"];
+        let others =
+            ["localhost", "mirror.test", "six.test", "2001:db8::10", "203.0.113.10", "127.0.0.2"];
         let names: Vec<String> = PUBLIC.iter().chain(&others).map(|&it| it.into()).collect();
         let key = KeyPair::generate().unwrap();
         let own = CertificateParams::new(names).unwrap().signed_by(&key, &root).unwrap();
@@ -102,6 +103,19 @@ impl Site {
             shared: Arc::new(Shared { answer, heard: Mutex::default(), tls }),
             runtime: Some(Runtime::new().unwrap()),
         }
+    }
+
+    /// Gives a scripted model TLS and HTTP/2.
+    pub fn in_front_of(port: u16) -> Self {
+        Self::new(move |heard| {
+            let mut model = std::net::TcpStream::connect(("127.0.0.1", port)).unwrap();
+            write!(model, "POST / HTTP/1.1\r\nContent-Length: {}\r\n\r\n", heard.body().len())
+                .unwrap();
+            let mut text = String::new();
+            model.write_all(heard.body()).and_then(|()| model.read_to_string(&mut text)).unwrap();
+            let events = text.split_once("\r\n\r\n").unwrap().1.to_owned();
+            with_header(reply(200, events), "content-type", "text/event-stream")
+        })
     }
 
     /// Takes both TLS and plain connections there, and gives the port.

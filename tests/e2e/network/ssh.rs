@@ -4,6 +4,7 @@ use std::os::unix::fs::MetadataExt;
 use std::process::Command;
 
 use super::lab::{self, Daemon, Squid};
+use super::site::{Site, reply};
 use super::tools::push_and_clone;
 use crate::support::{World, eventually};
 
@@ -61,4 +62,23 @@ fn git_over_ssh_uses_the_users_agent_and_goes_through_squid() {
     world.write(&world.home.join("session"), script);
     world.outside("ssh-agent sh ~/session").succeeds().prints("from git");
     eventually("squid logs the tunnel", || squid.has_served("CONNECT git.test:22"));
+}
+
+#[test]
+fn git_over_ssh_takes_a_proxy_behind_tls_and_says_when_it_has_to_go_directly() {
+    let Some(world) = lab::enter() else { return };
+    let unwilling = Site::new(|_| reply(403, ""));
+    let (_server, squid) = (git_host(&world), Squid::encrypted(&unwilling));
+    std::fs::write("/run/root.pem", &unwilling.root).unwrap();
+    let list = |proxy: &str| {
+        let env = [("HTTPS_PROXY", proxy), ("CURL_CA_BUNDLE", "/run/root.pem")];
+        world.start_box_with(&env, &["--ssh=git.test"]);
+        let run = world.exec(&format!("git ls-remote {URL}")).succeeds();
+        world.sandbox("stop box").succeeds();
+        run
+    };
+    assert_eq!(list(Squid::TLS_URL).stderr, "");
+    eventually("squid logs the tunnel", || squid.has_served("CONNECT git.test:22"));
+    list(&format!("http://127.0.0.1:{}", unwilling.listen("127.0.0.1:0")))
+        .says("it answered 403; connecting directly");
 }
