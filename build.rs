@@ -21,6 +21,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Ok(());
     }
     let is_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
+    if is_linux && env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
+        // The unwinder, linked in, is one shared library fewer for every hook to load.
+        println!("cargo::rustc-link-lib=static:-bundle=gcc_eh");
+    }
     // A sandbox is Linux on any host. Rust brings all that it needs to link for musl.
     let target = match is_linux {
         true => env::var("TARGET")?,

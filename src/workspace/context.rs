@@ -25,8 +25,11 @@ pub fn hide(request: &Request, rules: &Rules, folder: &Path, shield: &mut Shield
             let is_mounted_over = context.join(path) == request.project && !request.is_copy;
             (is_mounted_over || build_folders.is_ignored(files, path)).then_some(Reason::Build)
         };
-        let tree =
-            walk(&mut Names { root: &mut root, visit: &mut |_, _| {} }, "".as_ref(), &mut decide)?;
+        let tree = walk(
+            &mut Names { root: &mut root, visit: &mut |_, _| None },
+            "".as_ref(),
+            &mut decide,
+        )?;
         let mut state = State { project: context.clone(), ..State::default() };
         let mut findings =
             Surveyor { project: context, rules, extras: &mut state.extras }.survey(&tree);

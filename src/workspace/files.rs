@@ -85,16 +85,16 @@ impl Files for Root {
 }
 
 /// A [`Root`] that lists names without their statuses, and shows each folder to `visit` first.
+/// That may know the listing already.
 pub struct Names<'a> {
     pub root: &'a mut Root,
-    pub visit: &'a mut dyn FnMut(&mut Root, &Path),
+    pub visit: &'a mut dyn FnMut(&mut Root, &Path) -> Option<Vec<Item>>,
 }
 
 impl Files for Names<'_> {
     fn list(&mut self, folders: &[PathBuf]) -> io::Result<Vec<io::Result<Vec<Item>>>> {
         let list = |folder: &PathBuf| {
-            (self.visit)(self.root, folder);
-            self.root.list(folder, false)
+            (self.visit)(self.root, folder).map_or_else(|| self.root.list(folder, false), Ok)
         };
         Ok(folders.iter().map(list).collect())
     }

@@ -36,7 +36,7 @@ pub fn search(
         return Ok(found);
     }
     for (path, ..) in tree.left_out().filter(|(.., reason)| *reason == Reason::Build) {
-        let listed = walk(&mut Names { root, visit: &mut |_, _| {} }, &path, &mut |_, _| None)?;
+        let listed = walk(&mut Names { root, visit: &mut |_, _| None }, &path, &mut |_, _| None)?;
         look(root, &listed)?;
     }
     Ok(found)

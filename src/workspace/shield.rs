@@ -15,6 +15,7 @@ use super::git::private::{self, EXCLUDE_FILE};
 use super::git::{Repositories, Tracked};
 use super::guard::cover::Coverer;
 use super::guard::git_work::PRIVATE_GIT;
+use super::guard::plain::PlainFolders;
 use super::guard::state::State;
 use super::history::snapshot::first_look;
 use super::history::{History, Moment};
@@ -109,6 +110,7 @@ fn prepare_live(
     let mut findings = it.survey(&tree, &repositories, &configs);
     let known_secrets = KnownSecrets::of(home, project);
     known_secrets.recall(&mut it.root, &tree, &it.rules, &mut findings)?;
+    PlainFolders::of(&tree, &findings).write(&it.folder)?;
 
     budget::fit(&mut tree, choices.undo_budget.unwrap_or(budget::DEFAULT_BYTES));
     let snapshot = history.take(tree, repositories.git_dirs().into_iter(), &[&newest], u64::MAX)?;

@@ -15,6 +15,8 @@ pub struct Tree {
     pub top: Status,
     /// The entries of each folder that was entered, sorted by name.
     pub folders: BTreeMap<PathBuf, Vec<Entry>>,
+    /// From just before each was listed, if no later change can leave it so. They are not stored.
+    pub settled_folders: Vec<(PathBuf, Status)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -8,6 +8,7 @@ use launchers::confined::{Item, Kind, Status};
 use super::WorkspaceError;
 use super::error::{Result, about};
 use super::files::Files;
+use super::history::capture::has_settled;
 use super::tree::{Entry, Kept, Reason, Tree};
 
 pub const MAX_ENTRIES: usize = 5_000_000;
@@ -40,6 +41,10 @@ pub fn walk(files: &mut dyn Files, start: &Path, decide: &mut Decide) -> Result<
                 let what = "files outside its build folders";
                 return Err(WorkspaceError::TooMany { what, limit: MAX_ENTRIES });
             }
+            let settled =
+                items.iter().filter(|it| it.kind == Kind::Folder && it.status.changed != 0);
+            let settled = settled.filter(|it| has_settled(it.status.changed));
+            tree.settled_folders.extend(settled.map(|it| (folder.join(&it.name), it.status)));
             let mut enter = |item| entry(item, &folder, files, decide, &mut level);
             let entries = items.into_iter().map(&mut enter).collect();
             tree.folders.insert(folder, entries);

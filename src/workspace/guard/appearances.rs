@@ -9,6 +9,7 @@ use launchers::wire::Cover;
 use super::Guard;
 use super::cover::Coverer;
 use super::events::{Event, Place, What};
+use super::plain::PlainFolders;
 use super::state::State;
 use crate::text::quoted;
 use crate::workspace::build_folders::BuildFolders;
@@ -92,8 +93,11 @@ impl Guard {
                 && build_folders.is_ignored(files, path);
             (is_new_build || self.state.skipped.contains(path.as_os_str())).then_some(Reason::Build)
         };
+        let is_whole = start.file_name().is_none();
+        let plain = is_whole.then(|| PlainFolders::read(&self.folder)).unwrap_or_default();
         let visit = &mut |root: &mut Root, folder: &Path| {
-            self.events.watch(root, folder, Place::Project(folder.into()))
+            self.events.watch(root, folder, Place::Project(folder.into()));
+            plain.subfolders(root, folder)
         };
         let tree = match walk(&mut Names { root: &mut self.project, visit }, start, &mut decide) {
             // Somebody else's, so not the agent's to write either.
@@ -123,6 +127,12 @@ impl Guard {
             }) {
                 findings.push(Finding { item, ..finding });
             }
+        }
+        if is_whole {
+            // A new link may lead into a folder that was not read.
+            let mut targets = self.uncovered_extras()?;
+            targets.retain(|target| tree.get(&target.path).is_none());
+            findings.extend(targets);
         }
         self.deal_with(findings)?;
         let mut repositories = tree.folders.iter().filter(|(_, entries)| is_repository(entries));

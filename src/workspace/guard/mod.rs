@@ -10,6 +10,7 @@ mod claims;
 pub(super) mod cover;
 mod events;
 pub(super) mod git_work;
+pub(super) mod plain;
 pub(super) mod state;
 
 use std::collections::BTreeSet;

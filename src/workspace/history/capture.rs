@@ -102,7 +102,8 @@ impl Stored {
             index.folders.into_iter().map(|(folder, blob)| (folder.into(), blob)).collect();
         let load = |(folder, &blob): (&PathBuf, _)| Ok((folder.clone(), decode(store, blob)?));
         let folders = listings.iter().map(load).collect::<io::Result<_>>()?;
-        Ok(Self { tree: Tree { top: index.top, folders }, index: Some(index_blob), listings })
+        let tree = Tree { top: index.top, folders, ..Tree::default() };
+        Ok(Self { tree, index: Some(index_blob), listings })
     }
 
     /// Stores `tree`'s listings where they are not this one's, and adds all that it needs to `extents`.

@@ -93,11 +93,18 @@ fn what_the_user_saves_during_a_run_is_hidden_before_the_next_call(account: Acco
 #[test]
 fn a_secret_saved_while_no_gateway_ran_is_hidden_by_the_next() {
     let world = World::new(Account::Ordinary);
+    let token = "_authToken=hunter2hunter2hunter2";
+    // Long enough for the start to trust the folders' times.
+    world.host("mkdir -p a/b/c d e/f g; touch d/.npmrc g/live; mkdir -p ~/other/f; echo hunter2 >~/other/f/.env; sleep 0.1");
     world.start_box(&[]);
     world.run(&["gateway", "stop"]).succeeds();
-    world.host("echo hunter2 >.env");
+    world.host(&format!(
+        "echo hunter2 | tee .env a/b/c/.env g/live; echo {token} >d/.npmrc; ln -s g/live .env.local
+         rm -r e; mv ~/other e"
+    ));
     world.judge("ls").succeeds();
-    assert_eq!(world.exec("cat .env").succeeds().stdout, "");
+    let search = "grep -rl hunter2 . | wc -l";
+    assert_eq!((world.host(search), world.exec(search).stdout), ("5\n".into(), "0\n".into()));
 }
 
 #[test]

@@ -144,6 +144,10 @@ impl Mirror {
 
     /// Shows `visit` each folder in which a shared file can change.
     pub fn folders(&mut self, pair: &Pair, visit: &mut dyn FnMut(&mut Root, &Path)) -> Result<()> {
+        let visit = &mut |root: &mut Root, folder: &Path| {
+            visit(root, folder);
+            None
+        };
         for side in [REAL, PRIVATE] {
             let prefix = pair.place(side, "".as_ref());
             pair.real.list(&mut Names { root: self.side(side), visit }, &prefix)?;
