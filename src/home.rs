@@ -50,6 +50,9 @@ impl Home {
             return Err(HomeError::Foreign(home.root));
         }
         create_private_dir(&home.store()).map_err(unusable)?;
+        #[cfg(unix)]
+        rustix::fs::access(home.store(), rustix::fs::Access::WRITE_OK)
+            .map_err(|error| unusable(error.into()))?;
         Ok(home)
     }
 

@@ -1,5 +1,6 @@
 //! The audit log: every verdict, in SQLite. The gateway writes it, and any command may read it.
 
+mod damage;
 mod event;
 mod questions;
 mod read;
@@ -12,11 +13,12 @@ pub use event::{Entry, Event, Kind};
 use miette::Diagnostic;
 pub use questions::{Asked, Standing};
 pub use read::{Filter, Summary};
-use rusqlite::Connection;
+use rusqlite::{Connection, ErrorCode};
 pub use write::Log;
 
 use crate::home::Home;
 
+const FILE: &str = "audit.db";
 /// Each step takes the schema one version further.
 const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
 
@@ -24,14 +26,28 @@ const MIGRATIONS: &[&str] = &[include_str!("schema-1.sql")];
 pub enum AuditError {
     #[error("the audit log failed: {0}")]
     #[diagnostic(help("check that the disk with the state folder has room"))]
-    Database(#[from] rusqlite::Error),
+    Database(rusqlite::Error),
+    #[error("the audit log is damaged: {0}")]
+    #[diagnostic(help(
+        "`store/{FILE}` in the state folder is set aside, and a new one begun, once it cannot take an entry"
+    ))]
+    Damaged(rusqlite::Error),
     #[error("the audit log {0} was written by a newer DefenseClaw")]
     #[diagnostic(help("upgrade DefenseClaw"))]
     Newer(PathBuf),
 }
 
+impl From<rusqlite::Error> for AuditError {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => Self::Damaged(error),
+            _ => Self::Database(error),
+        }
+    }
+}
+
 fn open(home: &Home) -> Result<Connection, AuditError> {
-    let path = home.store().join("audit.db");
+    let path = home.store().join(FILE);
     let mut database = Connection::open(&path)?;
     database.busy_timeout(Duration::from_secs(3))?;
     let version = |database: &Connection| {

@@ -35,9 +35,11 @@ pub struct Summary {
 
 impl Log {
     pub fn last_id(&self) -> Result<i64, AuditError> {
-        let database = self.database();
-        let mut query = database.prepare_cached("SELECT ifnull(max(id), 0) FROM events")?;
-        Ok(query.query_row([], |row| row.get(0))?)
+        self.healing(|| {
+            let database = self.database();
+            let mut query = database.prepare_cached("SELECT ifnull(max(id), 0) FROM events")?;
+            Ok(query.query_row([], |row| row.get(0))?)
+        })
     }
 
     pub fn summary(&self, sandbox_id: &str, after: i64) -> Result<Summary, AuditError> {

@@ -19,11 +19,12 @@ const EVENTS_BETWEEN_TRIMS: i64 = 256;
 pub struct Log {
     database: Mutex<Connection>,
     max_bytes: i64,
+    pub(super) heals_in: Option<Home>,
 }
 
 impl Log {
     pub fn open(home: &Home) -> Result<Self, AuditError> {
-        Ok(Self { database: Mutex::new(super::open(home)?), max_bytes: MAX_BYTES })
+        Ok(Self { database: Mutex::new(super::open(home)?), max_bytes: MAX_BYTES, heals_in: None })
     }
 
     /// When this returns, the event outlives the gateway.

@@ -10,7 +10,7 @@ use std::time::Duration;
 use launchers::wire::frame;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::protocol::{Answer, Notice, Reply, Request, Status};
+use super::protocol::{Answer, Notice, Reply, Request, Status, Version};
 use super::{GatewayError, SOCKET, server};
 use crate::audit::Summary;
 use crate::egress::Allowed;
@@ -19,8 +19,8 @@ use crate::sandbox::Name;
 use crate::socket;
 
 const PATIENCE: Duration = Duration::from_secs(20);
-/// A gateway may be leaving, or be killed, just as we reach it.
-const ATTEMPTS: usize = 4;
+/// A gateway may be leaving, or be killed, just as we reach it, or have to be replaced.
+const ATTEMPTS: usize = 6;
 
 /// A standing request. It is made again if the gateway goes away.
 pub struct Subscription {
@@ -76,41 +76,44 @@ pub fn status(home: &Home) -> Result<Option<Status>, GatewayError> {
     connect(home)?.map(|_| ensure_running(home)).transpose()
 }
 
-/// Ends the gateway, and says whether there was one. It has nothing to save, so it is simply killed.
-#[cfg(target_os = "linux")]
+/// Ends the gateway, and says whether there was one.
 pub fn stop(home: &Home) -> Result<bool, GatewayError> {
+    let Some(stream) = connect(home)? else { return Ok(false) };
+    kill(home, &stream).map(|()| true)
+}
+
+/// Kills the gateway that has yet to answer on `stream`. It has nothing to save.
+#[cfg(target_os = "linux")]
+fn kill(_: &Home, stream: &UnixStream) -> Result<(), GatewayError> {
     use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
-    let Some(stream) = connect(home)? else { return Ok(false) };
     let kill = || {
-        let pid = rustix::net::sockopt::socket_peercred(&stream)?.pid;
+        let pid = rustix::net::sockopt::socket_peercred(stream)?.pid;
         let gateway = pidfd_open(pid, PidfdFlags::empty())?;
         // While the connection is open, the id cannot have gone to another process.
-        if !is_readable(&stream) {
+        if !is_readable(stream) {
             pidfd_send_signal(&gateway, Signal::KILL)?;
             poll(&mut [PollFd::new(&gateway, PollFlags::IN)], None)?;
         }
-        Ok(true)
+        Ok(())
     };
     match kill() {
-        Err(rustix::io::Errno::SRCH) => Ok(true),
+        Err(rustix::io::Errno::SRCH) => Ok(()),
         result => Ok(result.map_err(io::Error::from)?),
     }
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn stop(home: &Home) -> Result<bool, GatewayError> {
+fn kill(home: &Home, mut stream: &UnixStream) -> Result<(), GatewayError> {
     use rustix::process::{Pid, Signal, kill_process};
 
-    let (Some(mut stream), Some(status)) = (connect(home)?, status(home)?) else {
-        return Ok(false);
-    };
+    let pid = status(home)?.and_then(|status| Pid::from_raw(status.pid.cast_signed()));
     // While the connection is open, the id cannot have gone to another process.
-    if let Some(pid) = Pid::from_raw(status.pid.cast_signed()).filter(|_| !is_readable(&stream)) {
+    if let Some(pid) = pid.filter(|_| !is_readable(stream)) {
         kill_process(pid, Signal::KILL).map_err(io::Error::from)?;
         let _ = stream.read(&mut [0]);
     }
-    Ok(true)
+    Ok(())
 }
 
 impl Subscription {
@@ -149,16 +152,27 @@ fn subscribe(home: &Home, request: Request) -> Result<Subscription, GatewayError
 fn ask(home: &Home, request: &Request) -> Result<(UnixStream, Reply), GatewayError> {
     let exchange = |stream: &UnixStream| {
         stream.set_read_timeout(Some(PATIENCE))?;
-        frame::write(stream, request)?;
+        frame::write(stream, &(Version::ours(), request))?;
         frame::read(stream)
     };
     let mut failure = io::Error::from(io::ErrorKind::ConnectionRefused);
+    let mut is_outdated = false;
     for _ in 0..ATTEMPTS {
+        // Opened before the request, so that it cannot lead to a gateway which another command
+        // has since put in the old one's place.
+        let witness = if is_outdated { connect(home)? } else { None };
         let Some(stream) = connect(home)? else {
             start(home)?;
             continue;
         };
         match exchange(&stream) {
+            Ok(Reply::OtherVersion(theirs)) if theirs > Version::ours() => {
+                return Err(GatewayError::Newer);
+            }
+            Ok(Reply::OtherVersion(_)) => match witness {
+                Some(witness) => kill(home, &witness)?,
+                None => is_outdated = true,
+            },
             Ok(Reply::Refused(reason)) => return Err(GatewayError::Refused(reason)),
             Ok(reply) => return Ok((stream, reply)),
             Err(error) if error.kind() == io::ErrorKind::WouldBlock => return Err(error.into()),

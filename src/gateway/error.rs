@@ -13,6 +13,9 @@ pub enum GatewayError {
     #[error("the gateway does not answer")]
     #[diagnostic(help("`defenseclaw gateway stop` ends it, and the next command starts another"))]
     Silent(#[from] io::Error),
+    #[error("the running gateway is of a newer DefenseClaw")]
+    #[diagnostic(help("use that one, or end its gateway with `defenseclaw gateway stop`"))]
+    Newer,
     #[error("{0}")]
     Refused(String),
 }

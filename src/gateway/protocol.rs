@@ -1,4 +1,7 @@
 //! What commands and the gateway say to each other. Each request has a connection of its own.
+//!
+//! A gateway may outlive the binary that started it. So a request comes after the command's
+//! [`Version`], and that, [`Reply::OtherVersion`] and the exchange of a [`Status`] never change.
 
 use serde::{Deserialize, Serialize};
 
@@ -6,6 +9,31 @@ pub(super) use super::framing::{read_body, read_length, write};
 use crate::audit::Summary;
 use crate::egress::Allowed;
 use crate::sandbox::Name;
+
+/// Raise it with any change to these types.
+const PROTOCOL: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+pub struct Version {
+    protocol: u32,
+    release: [u32; 3],
+}
+
+impl Version {
+    pub fn ours() -> Self {
+        let parts = [
+            env!("CARGO_PKG_VERSION_MAJOR"),
+            env!("CARGO_PKG_VERSION_MINOR"),
+            env!("CARGO_PKG_VERSION_PATCH"),
+        ];
+        Self { protocol: PROTOCOL, release: parts.map(|part| part.parse().unwrap_or_default()) }
+    }
+
+    /// A newer command replaces the gateway, so that an upgrade's fixes take effect.
+    pub fn serves(self, command: Self) -> bool {
+        command.protocol == self.protocol && command <= self
+    }
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Request {
@@ -44,9 +72,10 @@ pub enum Request {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum Reply {
+    OtherVersion(Version),
+    Status(Status),
     Refused(String),
     Done,
-    Status(Status),
     Watching { last_event: i64 },
     Summary(Summary),
 }

@@ -13,7 +13,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch::Sender;
 
 use super::audience::{Audience, Interest};
-use super::protocol::{self, Reply, Request, Status};
+use super::protocol::{self, Reply, Request, Status, Version};
 use super::{SOCKET, approvals, host, lock, overseer, watch};
 use crate::audit::Log;
 use crate::egress::Network;
@@ -74,7 +74,7 @@ fn run(home: Home) -> miette::Result<()> {
     let _ = setrlimit(Resource::Nofile, files);
 
     let gateway = Arc::new(Gateway {
-        log: Log::open(&home)?,
+        log: Log::open_as_writer(&home)?,
         engine: Engine::new(&home),
         audience: Audience::default(),
         twins: host::Twins::default(),
@@ -141,7 +141,15 @@ impl Gateway {
     async fn answer(self: Arc<Self>, mut stream: UnixStream) -> io::Result<()> {
         let _in_use = self.in_use();
         let length = protocol::read_length(&mut stream, MAX_REQUEST_BYTES).await?;
-        let request = frame::decode(&protocol::read_body(&mut stream, length).await?)?;
+        let body = protocol::read_body(&mut stream, length).await?;
+        let request = match frame::decode::<(Version, Request)>(&body) {
+            Ok((theirs, request))
+                if Version::ours().serves(theirs) || matches!(request, Request::Status) =>
+            {
+                request
+            }
+            _ => return protocol::write(&mut stream, &Reply::OtherVersion(Version::ours())).await,
+        };
         let reply = match request {
             Request::Status => Ok(Reply::Status(self.status())),
             Request::Watch { sandbox, prompts } => {

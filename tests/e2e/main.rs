@@ -9,6 +9,7 @@ mod acp;
 mod connector;
 mod drivers;
 mod enterprise;
+mod faults;
 mod han;
 mod harnesses;
 mod image;

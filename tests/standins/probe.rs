@@ -2,7 +2,7 @@
 
 #![allow(unsafe_code, clippy::unwrap_used, clippy::panic, clippy::print_stdout)]
 
-use std::io;
+use std::io::{self, Write};
 use std::os::linux::net::SocketAddrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::{SocketAddr, UnixListener, UnixStream};
@@ -42,6 +42,7 @@ fn main() {
             // SAFETY: the request reads one byte, which the string has.
             checked(unsafe { libc::ioctl(0, libc::TIOCSTI, c" ".as_ptr()) }.into())
         }
+        ["abuse", hook_socket, proxy] => abuse(&named(hook_socket), proxy),
         _ => panic!("unknown probe {args:?}"),
     };
     println!("{}", result.map_or_else(|error| error.to_string(), |()| "ok".into()));
@@ -49,4 +50,27 @@ fn main() {
 
 fn checked(result: i64) -> io::Result<()> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+}
+
+/// Stalls many connections, says so, and then floods others with nonsense until it is killed.
+fn abuse(hook_socket: &SocketAddr, proxy: &str) -> io::Result<()> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let connect = |to_proxy: bool| -> io::Result<Box<dyn Write>> {
+        Ok(match to_proxy {
+            true => Box::new(std::net::TcpStream::connect(proxy)?),
+            false => Box::new(UnixStream::connect_addr(hook_socket)?),
+        })
+    };
+    let mut stalled = Vec::new();
+    for index in 0..200 {
+        stalled.push(connect(index % 2 == 0)?);
+        // The length of the largest call, and no call.
+        stalled[index].write_all(&(32_u32 << 20).to_le_bytes())?;
+    }
+    println!("stalling");
+    loop {
+        let body: Vec<u8> = (0..random.usize(..3000)).map(|_| random.u8(..)).collect();
+        let length = if random.bool() { body.len() as u32 } else { random.u32(..) };
+        let _ = connect(random.bool())?.write_all(&[&length.to_le_bytes(), &body[..]].concat());
+    }
 }

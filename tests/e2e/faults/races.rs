@@ -1,4 +1,4 @@
-//! Kills, races and damage.
+//! Commands and gateways that come and go at awkward moments.
 
 use std::process::Stdio;
 use std::time::Instant;

@@ -3,7 +3,6 @@ mod agents;
 mod asking;
 mod containment;
 mod egress;
-mod faults;
 mod hooks;
 mod launcher;
 mod lifecycle;

@@ -56,3 +56,8 @@ pub fn skip(reason: &str) {
     let line = format!("skipped {}: {reason}\n", test.name().unwrap_or("a test"));
     std::io::stderr().write_all(line.as_bytes()).unwrap();
 }
+
+/// How much a test does in CI, and when `LONG_FORM` is set.
+pub fn short_or_long<T>(short: T, long: T) -> T {
+    if std::env::var_os("LONG_FORM").is_some() { long } else { short }
+}

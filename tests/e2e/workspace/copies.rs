@@ -8,7 +8,7 @@ as_both_accounts!(apply_merges_files_and_takes_commits, unreturned_work_is_never
 impl World {
     /// Runs a script in the sandbox `name`, on a copy.
     #[track_caller]
-    fn on_copy(&self, name: &str, script: &str) -> Outcome {
+    pub fn on_copy(&self, name: &str, script: &str) -> Outcome {
         self.run(&[
             "sandbox", "run", "shell", "--copy", "--name", name, "--", "bash", "-ec", script,
         ])

@@ -29,9 +29,8 @@ const NAMES: &[&str] = &[
     "a.lock",
 ];
 
-/// `WORKSPACE_CASES=1000` gives the long form.
 fn seeds() -> std::ops::Range<u64> {
-    0..std::env::var("WORKSPACE_CASES").map_or(12, |count| count.parse().unwrap())
+    0..crate::support::short_or_long(12, 1000)
 }
 
 /// A script of random steps. Many fail, as a path is missing or of the wrong kind, and that is fine.

@@ -18,7 +18,7 @@ use serde_json::Value;
 use crate::support::{Account, World};
 
 /// A user with a git identity, whose project has one commit.
-fn repository(account: Account) -> World {
+pub fn repository(account: Account) -> World {
     let world = World::new(account);
     world.write(
         &world.home.join(".gitconfig"),
@@ -31,7 +31,7 @@ fn repository(account: Account) -> World {
 impl World {
     /// What a script that must succeed prints on the host.
     #[track_caller]
-    fn host(&self, script: &str) -> String {
+    pub fn host(&self, script: &str) -> String {
         self.outside(&format!("set -e; {script}")).succeeds().stdout
     }
 
@@ -61,7 +61,7 @@ impl World {
 }
 
 /// Every name beneath a folder but `.git`, with its type, mode and contents. It must be readable.
-fn picture(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
+pub fn picture(top: &Path) -> BTreeMap<PathBuf, (u32, Vec<u8>)> {
     let mut found = BTreeMap::new();
     let mut pending = vec![top.to_owned()];
     while let Some(path) = pending.pop() {
