@@ -12,13 +12,19 @@ mod pack;
 mod policy;
 mod sandbox;
 
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+use miette::IntoDiagnostic;
 
 /// Runs coding agents in sandboxes and judges every tool call and connection on the host.
 #[derive(Parser)]
-#[command(name = "defenseclaw", version)]
+#[command(
+    name = "defenseclaw",
+    version,
+    after_help = "Examples:\n  defenseclaw sandbox run kiro\n  defenseclaw sandbox undo"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -27,7 +33,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     /// Run agents in sandboxes, and manage them
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  defenseclaw sandbox run shell -- make test")]
     Sandbox(sandbox::Command),
     #[command(flatten)]
     Host(host::Command),
@@ -40,6 +46,9 @@ enum Command {
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(defenseclaw completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Write a manual page for each command into a folder, for packages
+    #[command(hide = true)]
+    ManPages { folder: PathBuf },
 }
 
 pub fn main() -> ExitCode {
@@ -54,9 +63,39 @@ pub fn main() -> ExitCode {
             clap_complete::generate(shell, &mut Cli::command(), "defenseclaw", &mut script);
             output::raw(&script).map(|()| ExitCode::SUCCESS)
         }
+        Command::ManPages { folder } => {
+            let written = clap_mangen::generate_to(Cli::command(), folder);
+            written.into_diagnostic().map(|()| ExitCode::SUCCESS)
+        }
     };
     result.unwrap_or_else(|report| {
         output::error(report.as_ref());
         ExitCode::FAILURE
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each command beneath this one whose help lacks an example of it that can be parsed.
+    fn without_example(command: &clap::Command, path: &str) -> Vec<String> {
+        let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+        let examples: Vec<_> = help.lines().filter_map(|it| it.get(it.find(path)?..)).collect();
+        let parses = |example: &&str| {
+            let words = shlex::split(example.trim_end_matches(')')).unwrap();
+            Cli::try_parse_from(words.iter().take_while(|it| !["<", ">", "|"].contains(&&***it)))
+                .is_ok()
+        };
+        let is_good = !examples.is_empty() && examples.iter().all(parses);
+        let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+        let beneath =
+            shown.flat_map(|it| without_example(it, &format!("{path} {}", it.get_name())));
+        (!is_good).then(|| path.into()).into_iter().chain(beneath).collect()
+    }
+
+    #[test]
+    fn every_help_has_an_example_that_parses() {
+        assert_eq!(without_example(&Cli::command(), "defenseclaw"), [""; 0]);
+    }
 }

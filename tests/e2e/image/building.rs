@@ -203,12 +203,3 @@ fn an_image_is_usable_only_once_its_check_has_passed() {
     assert_eq!(listed(&world)[0]["digest"], cached.digest);
     assert_eq!(cached.env[1], ("GREETING".into(), "a=b".into()));
 }
-
-#[test]
-fn every_help_has_an_example() {
-    let world = world();
-    for command in ["build", "list", "pin", "prune", "rm"] {
-        let example = format!("  defenseclaw sandbox image {command}");
-        image(&world, &[command, "--help"]).run().succeeds().prints(&example).prints("--json");
-    }
-}
