@@ -1,6 +1,6 @@
 //! Times our commands beside their floor and peers: `cargo bench [GROUP]…`.
 //!
-//! `bwrap` and `codex` are taken from PATH, and a peer that is missing is named and left out.
+//! `bwrap`, `codex` and `srt` are taken from PATH, and a peer that is missing is named and left out.
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stdout)]
 
@@ -9,6 +9,7 @@ mod drivers;
 mod han;
 mod host;
 mod payloads;
+mod peers;
 mod projects;
 mod proxy;
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -34,6 +35,7 @@ const INSIDE: &str = "hooks-inside";
 const GROUPS: &[(&str, fn())] = &[
     // Start, exec and hook.
     ("sandbox", sandbox),
+    ("peers", peers::run),
     ("projects", projects::run),
     ("han", han::run),
     // The hook on the host, and the ACP guard.

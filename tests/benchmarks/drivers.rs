@@ -5,10 +5,10 @@
 
 #[path = "../e2e/drivers/bases.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
-mod bases;
+pub mod bases;
 #[path = "../e2e/drivers/engine.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
-mod engine;
+pub mod engine;
 
 use std::fs;
 use std::io::Read;

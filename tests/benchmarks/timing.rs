@@ -10,19 +10,26 @@ pub struct Contender {
     name: &'static str,
     command: Command,
     input: String,
+    preparation: Option<Command>,
     milliseconds: Vec<f64>,
 }
 
 impl Contender {
     pub fn new(name: &'static str, command: Command) -> Self {
-        Self { name, command, input: String::new(), milliseconds: Vec::new() }
+        Self { name, command, input: String::new(), preparation: None, milliseconds: Vec::new() }
     }
 
     pub fn with_input(self, input: String) -> Self {
         Self { input, ..self }
     }
 
+    /// It is run before each round, and not timed.
+    pub fn after(self, preparation: Command) -> Self {
+        Self { preparation: Some(preparation), ..self }
+    }
+
     fn run(&mut self) {
+        self.preparation.iter_mut().for_each(|it| assert!(it.status().unwrap().success()));
         let (stdin, mut feed) = std::io::pipe().unwrap();
         feed.write_all(self.input.as_bytes()).unwrap();
         drop(feed);
