@@ -16,6 +16,7 @@ use crate::site::{self, Site};
 pub const CLIENT: &str = "proxy-client";
 const ROUNDS: usize = 5;
 const BULK_MEGABYTES: usize = 1000;
+const PACED_MILLISECONDS: usize = 400;
 const CLIENTS: usize = 8;
 const CONNECTIONS_EACH: usize = 250;
 const SAMPLES: usize = 500;
@@ -26,6 +27,13 @@ pub fn run() {
         let megabyte = vec![7; 1_000_000];
         (0..BULK_MEGABYTES).try_for_each(|_| stream.write_all(&megabyte))
     });
+    let paced = serve(|mut stream| {
+        let piece = vec![7; 125_000];
+        (0..PACED_MILLISECONDS).try_for_each(|_| {
+            thread::sleep(Duration::from_millis(1));
+            stream.write_all(&piece)
+        })
+    });
     let brief =
         serve(|mut stream| stream.write_all(b"HTTP/1.1 204 -\r\nConnection: close\r\n\r\n"));
     let model = Site::new(|_| tick());
@@ -34,7 +42,7 @@ pub fn run() {
     std::fs::copy(std::env::current_exe().unwrap(), bench.project.join("benchmark")).unwrap();
 
     let mut start = bench.command(&["sandbox", "run", "shell", "--name", "bench", "-d"]);
-    start.args([bulk, brief].map(|server| format!("--allow={server}")));
+    start.args([bulk, paced, brief].map(|server| format!("--allow={server}")));
     start.arg(format!("--credential=KEY=localhost:{model_port}")).env("KEY", "k".repeat(40));
     assert!(start.env("SSL_CERT_FILE", &root).output().unwrap().status.success());
 
@@ -63,10 +71,9 @@ pub fn run() {
         compare(&title, vec![("defenseclaw", inside(&args)), ("direct", outside(&args))]);
     }
 
-    // A download keeps two cores busy with or without us, so the direct one is the floor.
     println!(
-        "Median delays in ms\n  {:16}{:>12}{:>22}{:>22}",
-        "", "alone", "beside our download", "beside a direct one"
+        "Median delays in ms, beside a download\n  {:24}{:>12}{:>14}",
+        "", "a hook", "a key's echo"
     );
     let measure = || [figure(&mut inside(&["hook"])), keystroke(&bench)];
     let beside = |mut download: Command| {
@@ -82,15 +89,23 @@ pub fn run() {
             delays
         })
     };
-    let server = bulk.to_string();
+    let (bulk, paced) = (bulk.to_string(), paced.to_string());
     let round = |_| {
-        [measure(), beside(inside(&["bulk", &server, &ours])), beside(outside(&["bulk", &server]))]
+        let downloads = [
+            inside(&["paced", &paced, &ours]),
+            inside(&["bulk", &bulk, &ours]),
+            outside(&["bulk", &bulk]),
+        ];
+        [measure()].into_iter().chain(downloads.map(beside)).collect::<Vec<_>>()
     };
     let rounds: Vec<_> = (0..ROUNDS).map(round).collect();
-    for (row, name) in ["a hook", "a key's echo"].iter().enumerate() {
-        let [alone, ours, direct] =
-            [0, 1, 2].map(|column| median(rounds.iter().map(|round| round[column][row]).collect()));
-        println!("  {name:16}{alone:12.2}{ours:22.2}{direct:22.2}");
+    for (row, name) in ["none", "ours, at 1 Gbit/s", "ours, at full speed", "direct, at full speed"]
+        .iter()
+        .enumerate()
+    {
+        let [hook, key] =
+            [0, 1].map(|column| median(rounds.iter().map(|round| round[row][column]).collect()));
+        println!("  {name:24}{hook:12.2}{key:14.2}");
     }
     println!();
 }
@@ -177,6 +192,7 @@ pub fn client(args: &[&str]) {
             assert_eq!(fetch(server, proxy, &mut vec![0; 1 << 20]), BULK_MEGABYTES * 1_000_000);
             per_second(BULK_MEGABYTES)
         }
+        ["paced", server, proxy @ ..] => per_second(fetch(server, proxy, &mut vec![0; 1 << 20])),
         ["connections", server, proxy @ ..] => {
             let client = || (0..CONNECTIONS_EACH).all(|_| fetch(server, proxy, &mut [0; 256]) > 0);
             thread::scope(|scope| {
