@@ -98,7 +98,7 @@ pub struct Access {
     pub aliases: Vec<String>,
     /// A command's arguments.
     pub arguments: Vec<String>,
-    /// A pattern in any case can bring it under a rule, as PowerShell would run it in any.
+    /// A pattern in any case can bring it under a rule, as its shell or disk would take any.
     pub ignores_case: bool,
     pub conditions: Conditions,
     pub knowledge: Knowledge,

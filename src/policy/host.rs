@@ -134,9 +134,32 @@ fn from_windows(path: &str) -> String {
     let path = path.strip_prefix("//?/").unwrap_or(&path);
     let path = path.strip_suffix('/').filter(|rest| !rest.is_empty()).unwrap_or(path);
     match path.split_at_checked(2).filter(|(drive, _)| drive.ends_with(':')) {
+        // `C:name` starts in the current folder.
+        Some((_, rest)) if !rest.is_empty() && !rest.starts_with('/') => rest.into(),
         Some((drive, rest)) => format!("/{}{rest}", drive.to_uppercase()),
         None => path.into(),
     }
+}
+
+/// What Windows may open for one of the engine's absolute paths, when the agent works in `project`.
+pub(super) fn on_windows(path: &str, project: &str) -> Vec<String> {
+    let names: Vec<_> = path.split('/').skip(1).collect();
+    // `C:`, Git Bash's `/c`, or the share `\\host\c$`.
+    let named = names.iter().take(3).enumerate().find(|(place, name)| match name.as_bytes() {
+        [letter, b':' | b'$'] => letter.is_ascii_alphabetic(),
+        [letter] => letter.is_ascii_alphabetic() && *place == 0,
+        _ => false,
+    });
+    let named = named.map(|(place, name)| (&name[..1], &names[place + 1..]));
+    let has_drive = |path: &str| path.get(2..3) == Some(":");
+    let current = project.get(1..2).filter(|_| has_drive(project) && !has_drive(path));
+    let spell = |(letter, names): (&str, &[&str])| {
+        // It ignores a stream's name, and dots and spaces at the end.
+        let names = names.iter().filter_map(|name| name.split(':').next());
+        let names: Vec<_> = names.map(|name| name.trim_end_matches(['.', ' '])).collect();
+        format!("{letter}:/{}", names.join("/"))
+    };
+    named.into_iter().chain(current.map(|letter| (letter, &names[..]))).map(spell).collect()
 }
 
 #[cfg(test)]
@@ -150,5 +173,13 @@ mod tests {
         }
         assert_eq!(from_windows(r"~\.ssh\id_rsa"), "~/.ssh/id_rsa");
         assert_eq!(from_windows(r"..\a"), "../a");
+        assert_eq!(from_windows(r"C:..\a"), "../a");
+    }
+
+    #[test]
+    fn a_path_leads_to_the_file_that_windows_would_open() {
+        for path in ["/D:/a/b", "/a/b", "/D/a/b", "/UNC/localhost/D$/a/b", "/D:/a. /b::$DATA"] {
+            assert!(on_windows(path, "/D:/project").contains(&"D:/a/b".into()), "{path}");
+        }
     }
 }

@@ -70,6 +70,9 @@ impl Pattern {
             return Fit::Yes;
         }
         let might = match (self, access.knowledge) {
+            (Self::Path(glob), _) if access.ignores_case && glob.matches_any_case(access) => {
+                return Fit::Yes;
+            }
             (Self::Path(glob), _) => glob.is_removed_with(access),
             (Self::Text(text), _) if access.aliases.iter().any(|it| text.matches(it)) => {
                 return Fit::Yes;
@@ -211,6 +214,14 @@ impl Glob {
             || folder.is_some_and(|folder| fast_glob::glob_match(folder, rest))
     }
 
+    /// Only for ASCII, in which the access's positions stay where they are.
+    fn matches_any_case(&self, access: &Access) -> bool {
+        let lowered = |text: &str| text.to_ascii_lowercase().into_boxed_str();
+        let (base, tail) = (lowered(&self.base), self.tail.as_deref().map(lowered));
+        let access = Access { name: access.name.to_ascii_lowercase(), ..access.clone() };
+        Self { anchor: self.anchor, base, tail }.matches(&access)
+    }
+
     /// Whether the access removes a folder that holds what this names.
     fn is_removed_with(&self, access: &Access) -> bool {
         access.conditions.has(Condition::Removes)
@@ -225,4 +236,19 @@ impl Glob {
 
 fn is_special(character: char) -> bool {
     matches!(character, '*' | '?' | '[' | '\\')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn where_the_disk_ignores_case_so_does_a_rule() {
+        let patterns = Pattern::compile("/Users/*/.ssh/**", Capability::FsRead, Role::Restricts);
+        let access = Access::new(Capability::FsRead, "/users/ada/.SSH/id_rsa");
+        for (ignores_case, fit) in [(false, Fit::No), (true, Fit::Yes)] {
+            let access = Access { ignores_case, ..access.clone() };
+            assert_eq!(patterns.as_ref().unwrap()[0].fit(&access), fit);
+        }
+    }
 }

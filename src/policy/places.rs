@@ -8,11 +8,13 @@ use serde::{Deserialize, Serialize};
 
 use super::Capability;
 use super::access::{Access, Condition, Conditions, HOLE, Position};
-use super::host::with_slashes;
+use super::host::{on_windows, with_slashes};
 
 /// The kernel's own limits on one lookup.
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
+/// Their usual file systems take a name in any case.
+const IGNORES_CASE: bool = cfg!(any(windows, target_os = "macos"));
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
 
 /// The host's paths of the folders that a sandbox's paths are relative to.
@@ -74,8 +76,13 @@ impl<'a> Namer<'a> {
             return vec![Access::unknown(capability, shown).when(Condition::Unparsable)];
         };
         let written = normalised(&absolute);
-        let both = [(written != resolved).then_some(written), Some(resolved)];
-        let files = both.into_iter().flatten().filter(|path| !is_stream(path));
+        let mut files = vec![written, resolved];
+        if cfg!(windows) && !is_stream(&files[1]) && !is_adrift(&files[1]) {
+            let opened = on_windows(&files[1], &self.project).into_iter();
+            files.extend(opened.map(|path| normalised(&with_slashes(path.into()))));
+        }
+        files.dedup();
+        let files = files.into_iter().filter(|path| !is_stream(path));
         files.map(|path| self.access(capability, &path).when(conditions)).collect()
     }
 
@@ -95,7 +102,12 @@ impl<'a> Namer<'a> {
         let is_in_project =
             matches!(to_project, Position::Inside(_)) && below(&self.home, &self.project).is_none();
         let is_outside = !is_in_project && !is_temporary && !is_adrift(&name);
-        let access = Access { to_home, to_project, ..Access::new(capability, name) };
+        let access = Access {
+            to_home,
+            to_project,
+            ignores_case: IGNORES_CASE,
+            ..Access::new(capability, name)
+        };
         access.when(Conditions::NONE.with_if(is_outside, Condition::Outside))
     }
 
@@ -207,6 +219,8 @@ pub fn below<'a>(path: &'a str, folder: &str) -> Option<&'a str> {
 }
 
 fn position(path: &str, folder: &str) -> Position {
+    let lowered = IGNORES_CASE.then(|| [path, folder].map(str::to_ascii_lowercase));
+    let [path, folder] = lowered.as_ref().map_or([path, folder], |[path, folder]| [path, folder]);
     match below(path, folder) {
         Some(rest) => Position::Inside(path.len() - rest.len()),
         None if below(folder, path).is_some() => Position::Above,

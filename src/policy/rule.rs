@@ -127,7 +127,7 @@ impl RuleSet {
 
     /// A rule's own id, or else its place in the file.
     pub fn id_of(&self, rule: &Rule) -> String {
-        let name = self.file.rsplit('/').next().unwrap_or_default();
+        let name = self.file.rsplit(std::path::is_separator).next().unwrap_or_default();
         rule.spec.id.clone().unwrap_or_else(|| format!("{name}:{}", rule.line))
     }
 
