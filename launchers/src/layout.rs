@@ -47,6 +47,8 @@ pub const GUIDANCE_DIR: &str = "/etc/defenseclaw/guidance";
 pub const DOCKER_ROLE: &str = "docker";
 pub const MICROVM_ROLE: &str = "microvm";
 pub const OPENSHELL_ROLE: &str = "openshell";
+/// In a container of its own, mounts over parts of another one's project.
+pub const CONTAINER_COVERS_ROLE: &str = "cover-container";
 /// Joins its standard streams to [`CHANNEL_PORT`].
 pub const ATTACH_ROLE: &str = "attach";
 /// In a container, the loopback port on which the guest waits for its host.

@@ -40,6 +40,7 @@ fn main() -> ExitCode {
         Some((role, [])) if role == layout::DOCKER_ROLE => boot::container::docker(),
         Some((role, [])) if role == layout::OPENSHELL_ROLE => boot::container::openshell(),
         Some((role, [])) if role == layout::ATTACH_ROLE => boot::container::attach(),
+        Some((role, [])) if role == layout::CONTAINER_COVERS_ROLE => boot::container::cover(),
         Some((role, [])) if role == layout::MICROVM_ROLE => boot::machine::main(),
         _ => {
             report("This program is part of a sandbox. Start one with `defenseclaw sandbox run`.");

@@ -9,6 +9,7 @@ mod build;
 mod error;
 mod export;
 mod fetch;
+pub mod kernel;
 mod layer;
 mod oci;
 mod push;
@@ -25,6 +26,7 @@ pub use self::build::GUEST;
 pub use self::error::ImageError;
 pub(crate) use self::fetch::npmrc;
 pub use self::fetch::pin;
+pub(crate) use self::layer::header;
 pub use self::store::{Prune, Removed, Store, Summary};
 use crate::harness::Manifest;
 

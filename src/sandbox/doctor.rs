@@ -31,10 +31,13 @@ pub struct Finding {
 pub fn examine(context: Context) -> Vec<Finding> {
     let gateway = gateway::ensure_running(context.home);
     let mut native = finding("native", try_sandbox(context));
-    if native.health == Health::Failed && drivers::first_fallback().is_some() {
+    if native.health == Health::Failed && drivers::first_fallback(context.home).is_some() {
         native.health = Health::Warning;
     }
-    let other = |name, driver: Driver| match finding(name, driver.readiness().map_err(Into::into)) {
+    let other = |name, driver: Driver| match finding(
+        name,
+        driver.readiness(context.home).map_err(Into::into),
+    ) {
         found if found.health == Health::Failed => Finding { health: Health::Warning, ..found },
         found => found,
     };

@@ -73,7 +73,7 @@ impl Context<'_> {
             service_hosts: manifest.service_hosts.clone(),
             unasked_hosts: manifest.unasked_hosts.clone(),
             admits: policy.pack.network.admits,
-            toolchains: Toolchains::discover(*self, project, &image.base)?,
+            toolchains: options.driver.place(Toolchains::discover(*self, project, &image.base)?),
             ..Resolved::new(&image, selection)
         };
         Ok((resolved, image))

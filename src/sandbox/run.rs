@@ -212,7 +212,11 @@ impl Context<'_> {
         let mut candidates = Vec::new();
         for folder in folders {
             match ensure_resumable(&folder, &request.harness, project) {
-                Ok(record) if !record.temporary && suits(&record, &request.options) => {
+                Ok(record)
+                    if !record.temporary
+                        && suits(&record, &request.options)
+                        && super::drivers::is_on_chosen_engine(&folder) =>
+                {
                     candidates.push((record.created, folder))
                 }
                 Err(SandboxError::Running(name)) => (self.note)(&format!(

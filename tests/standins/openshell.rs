@@ -31,6 +31,11 @@ fn main() {
             println!("{}", json!([{ "name": "team", "endpoint": endpoint, "active": true }]));
         }
         ["sandbox", ..] if gateway() != "team" => fail("the gateway was not named"),
+        ["sandbox", ..] if state("restarting").exists() => fail("× transport error"),
+        ["inference", "get"] if read("version").is_some_and(|it| it.starts_with("0.0.")) => {
+            let route = read("inference").unwrap_or("Not configured".into());
+            println!("Inference:\n\n  {route}\n\nSystem inference:\n\n  Not configured");
+        }
         ["sandbox", "create", ..] => create(&words),
         ["sandbox", "list", "--selector", label, "-o", "json"] => {
             let found = docker(&[
@@ -190,7 +195,7 @@ fn value<'a>(words: &[&'a str], flag: &str) -> &'a str {
     words[words.iter().position(|&word| word == flag).unwrap() + 1]
 }
 
-/// Tests put `version`, `endpoint` and `global-policy` here too.
+/// Tests put `version`, `endpoint`, `global-policy`, `inference` and `restarting` here too.
 fn state(file: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("OPENSHELL_STANDIN").unwrap()).join(file)
 }

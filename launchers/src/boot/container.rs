@@ -18,7 +18,8 @@ use crate::channel::Transport;
 use crate::channel::greeting::Setup;
 use crate::init::groups;
 use crate::layout::{CHANNEL_PORT, GENERATED_DIR, HOME};
-use crate::room::syscall_filter;
+use crate::room::{covers, syscall_filter};
+use crate::wire::{Cover, frame};
 
 const WRITABLE_DIRS: [&str; 5] = [HOME, "/tmp", "/var/tmp", "/dev", "/proc"];
 
@@ -31,10 +32,8 @@ pub fn docker() -> ! {
         Contact::await_on(Transport::pair(input, output))
     });
     let contact = contact.unwrap_or_else(|error| give_up(&error, end));
-    let prepared = supply_files(&contact.setup).and_then(|()| {
-        syscall_filter::install(contact.setup.refuse_setid).during("filter system calls")?;
-        listen_for_host()
-    });
+    let filtered = syscall_filter::install(contact.setup.refuse_setid);
+    let prepared = filtered.during("filter system calls").and_then(|()| listen_for_host());
     let returns = Some(contact.require(prepared, end));
     contact.serve(Habits { returns, settle: || (), end })
 }
@@ -53,6 +52,18 @@ pub fn openshell() -> ! {
     };
     contact.require(supply_files(&contact.setup), end);
     contact.serve(Habits { returns: Some(listener), settle: || (), end })
+}
+
+/// Reads covers from standard input, and mounts them in the container whose processes this one shares.
+pub fn cover() -> ExitCode {
+    let add = || {
+        let wanted: Vec<Cover> = frame::read(io::stdin())?;
+        let mounts = File::open("/proc/1/ns/mnt").during("find the sandbox")?;
+        covers::add_within(&mounts.into(), &wanted, None).map_err(io::Error::other)
+    };
+    let outcome = add().map_err(|error| error.to_string());
+    let answered = frame::write(io::stdout(), &outcome).and_then(|()| io::stdout().flush());
+    ExitCode::from(u8::from(answered.is_err()))
 }
 
 /// Joins standard input and output to the running guest, for a host that can only start commands.
@@ -89,15 +100,14 @@ fn wait_to_be_stopped() -> ! {
     }
 }
 
-/// Writes what the engine could not mount. The agent has our id, so only Landlock can protect that.
+/// Writes the generated files. The agent has our id, so only Landlock can protect that.
 fn supply_files(setup: &Setup) -> io::Result<()> {
-    if setup.files.is_empty() {
-        return Ok(());
-    }
+    let (protected, in_home): (Vec<_>, Vec<_>) =
+        setup.files.iter().cloned().partition(|(path, _)| path.starts_with(GENERATED_DIR));
     for earlier in fs::read_dir(GENERATED_DIR)? {
         crate::tree::remove(&earlier?.path())?;
     }
-    write_files(setup)?;
+    write_files(&protected)?;
     let write = AccessFs::from_write(ABI::V3);
     let restrict = || {
         Ruleset::default()
@@ -107,5 +117,8 @@ fn supply_files(setup: &Setup) -> io::Result<()> {
             .add_rules(path_beneath_rules(WRITABLE_DIRS, write))?
             .restrict_self()
     };
-    restrict().map(drop).during("protect the settings, which takes Landlock (Linux 6.2) there")
+    restrict().during("protect the settings, which takes Landlock (Linux 6.2) there")?;
+    // Only now, as the agent may have left links there. If it has wrecked the place, it goes without.
+    let _ = write_files(&in_home);
+    Ok(())
 }

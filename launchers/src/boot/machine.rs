@@ -108,7 +108,7 @@ fn enter_image(setup: &Setup) -> io::Result<()> {
     mount::mount_move(".", "/").during("enter the image")?;
     chroot(".")?;
 
-    write_files(setup)?;
+    write_files(&setup.files)?;
     attach("proc", "proc", "/proc", SAFE, "")?;
     attach("sysfs", "sysfs", "/sys", SAFE | MountFlags::RDONLY, "")?;
     attach("devpts", "devpts", "/dev/pts", MountFlags::NOSUID, "ptmxmode=666,mode=620")?;

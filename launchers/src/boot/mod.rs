@@ -10,7 +10,7 @@ use std::io;
 use std::net::{Ipv4Addr, TcpListener};
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::mpsc;
 use std::thread;
 
@@ -45,7 +45,12 @@ impl Contact {
     fn await_on(transport: Transport) -> io::Result<Self> {
         match greeting::hear(&transport)? {
             Greeting::Start { secret, setup } => Ok(Self { transport, secret, setup }),
-            Greeting::Resume { .. } => Err(io::Error::other("the sandbox has been restarted")),
+            Greeting::Resume { .. } => {
+                // Or the host would keep trying.
+                let reason = "the sandbox has been restarted";
+                frame::write(&transport, &Answer::Refused(reason.into()))?;
+                Err(io::Error::other(reason))
+            }
         }
     }
 
@@ -93,6 +98,10 @@ impl Contact {
 
     fn settle_in(&self) -> io::Result<()> {
         sys::signals::reset();
+        if !process::getpid().is_init() {
+            // Or the agent's `pkill -u $USER` would end the sandbox.
+            sys::signals::heed_only_superiors();
+        }
         process::umask(Mode::from_raw_mode(self.setup.umask));
         // Each connection of the agent's takes a descriptor of ours.
         let mut files = process::getrlimit(Resource::Nofile);
@@ -109,8 +118,8 @@ fn listen_for_host() -> io::Result<TcpListener> {
     TcpListener::bind((Ipv4Addr::LOCALHOST, CHANNEL_PORT)).during("listen for the host")
 }
 
-fn write_files(setup: &Setup) -> io::Result<()> {
-    for (path, contents) in &setup.files {
+fn write_files(files: &[(PathBuf, String)]) -> io::Result<()> {
+    for (path, contents) in files {
         let write = || {
             fs::create_dir_all(path.parent().unwrap_or(Path::new("/")))?;
             crate::tree::remove(path)?;

@@ -43,10 +43,19 @@ fn add(process: &FreshProcess, late: &LateCovers) -> Outcome {
             None
         }
     };
-    let sources = open_sources(&late.covers, owner_map.as_ref())?;
+    add_within(&mounts, &late.covers, owner_map.as_ref())
+}
+
+/// Leaves this process in the mount namespace `mounts`.
+pub(crate) fn add_within(
+    mounts: &OwnedFd,
+    covers: &[Cover],
+    owner_map: Option<&OwnedFd>,
+) -> Outcome {
+    let sources = open_sources(covers, owner_map)?;
     let entered = move_into_link_name_space(mounts.as_fd(), Some(LinkNameSpaceType::Mount));
     entered.during(Step::Namespaces)?;
-    for (cover, source) in late.covers.iter().zip(sources) {
+    for (cover, source) in covers.iter().zip(sources) {
         let attached = open_exactly(cover.target.as_ref())
             .and_then(|target| if is_covered(&target)? { Ok(()) } else { attach(source, &target) });
         match attached {

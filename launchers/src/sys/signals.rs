@@ -29,6 +29,30 @@ pub fn block_call_on_any_signal(deadline_seconds: u32) {
     set_deadline(deadline_seconds);
 }
 
+/// Gives a process that is not the first one the same peace: a signal ends it only if that comes
+/// from its parent, the first process or outside. What it starts inherits nothing of this.
+#[cfg(target_os = "linux")]
+pub fn heed_only_superiors() {
+    extern "C" fn heed(signal: c_int, sent: *mut libc::siginfo_t, _: *mut libc::c_void) {
+        // SAFETY: the kernel passes a valid description, and both calls are async-signal-safe.
+        unsafe {
+            if [0, 1, libc::getppid()].contains(&(*sent).si_pid()) {
+                libc::_exit(128 + signal);
+            }
+        }
+    }
+    let handler: extern "C" fn(c_int, *mut libc::siginfo_t, *mut libc::c_void) = heed;
+    // SAFETY: all zeroes is a valid action.
+    let mut action: libc::sigaction = unsafe { std::mem::zeroed() };
+    action.sa_sigaction = handler as libc::sighandler_t;
+    action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART;
+    use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+    for signal in [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2] {
+        // SAFETY: the action is initialised, and its handler takes what `SA_SIGINFO` passes.
+        unsafe { libc::sigaction(signal, &raw const action, std::ptr::null_mut()) };
+    }
+}
+
 /// Replaces the deadline.
 pub fn set_deadline(seconds: u32) {
     // SAFETY: it takes no pointer.

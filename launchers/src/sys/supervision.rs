@@ -1,7 +1,9 @@
 //! Seccomp user notification: another process's system call waits until we let it go on.
 
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use super::checked;
 
@@ -78,7 +80,13 @@ impl Call {
         let theirs = libc::iovec { iov_base: address as _, iov_len: buffer.len() };
         // SAFETY: the kernel writes only to `buffer`, and checks the other process's address itself.
         let length = unsafe { libc::process_vm_readv(self.thread as _, &ours, 1, &theirs, 1, 0) };
-        checked(length as i64)?;
-        Ok(&buffer[..length as usize])
+        let length = match checked(length as i64) {
+            // Before version 23, Docker's filter refuses that call and allows this file.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
+                File::open(format!("/proc/{}/mem", self.thread))?.read_at(buffer, address)?
+            }
+            read => read.map(|()| length as usize)?,
+        };
+        Ok(&buffer[..length])
     }
 }

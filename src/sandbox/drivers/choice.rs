@@ -1,8 +1,9 @@
 //! Chooses a driver for a user who named none, and fits the options to it.
 
-use super::docker::engine::Endpoint;
 use super::error::{DriverError, Result};
-use super::{Driver, microvm, openshell};
+use super::placement::Placement;
+use super::{Driver, docker, microvm, openshell};
+use crate::home::Home;
 use crate::image::Base;
 use crate::sandbox::lifecycle::Context;
 use crate::sandbox::run::{Ready, RunRequest};
@@ -18,9 +19,11 @@ const FALLBACKS: [Driver; 2] = if cfg!(target_os = "macos") {
 impl Context<'_> {
     /// With no driver, a sandbox that is taken up by name keeps its own.
     pub fn run_on(&self, driver: Option<Driver>, request: &RunRequest) -> miette::Result<Ready> {
-        let named = request.name.as_ref().and_then(|name| Folder::of(self.home, name).read().ok());
+        let folder = request.name.as_ref().map(|name| Folder::of(self.home, name));
+        let named = folder.as_ref().and_then(|folder| folder.read().ok());
         let stored =
             named.filter(|record| !record.temporary).map(|it| (it.name, it.options.driver));
+        let folder = folder.filter(|_| stored.is_some());
         let driver = match (driver, stored) {
             (Some(wanted), Some((name, driver))) if wanted != driver => {
                 return Err(DriverError::OtherDriver { name, driver }.into());
@@ -29,7 +32,7 @@ impl Context<'_> {
         };
         self.with_driver(driver, |driver| {
             let mut request = request.clone();
-            driver.fit(&mut request.options)?;
+            driver.fit(&mut request.options, folder.as_ref())?;
             self.run(request)
         })
     }
@@ -44,11 +47,11 @@ impl Context<'_> {
             return attempt(driver);
         }
         if cfg!(target_os = "macos") {
-            return attempt(first_fallback().unwrap_or(FALLBACKS[0]));
+            return attempt(first_fallback(self.home).unwrap_or(FALLBACKS[0]));
         }
         attempt(Driver::Native).or_else(|refusal| {
             let Some(cause) = super::native::refusal(&refusal) else { return Err(refusal) };
-            let Some(next) = first_fallback() else { return Err(refusal) };
+            let Some(next) = first_fallback(self.home) else { return Err(refusal) };
             (self.note)(&format!("Using the {next} driver, as native does not work here: {cause}"));
             attempt(next)
         })
@@ -56,37 +59,47 @@ impl Context<'_> {
 }
 
 /// Never one that would send the project to another machine.
-pub fn first_fallback() -> Option<Driver> {
-    let is_local =
-        |driver| driver != Driver::Docker || Endpoint::from_env().is_ok_and(|it| it.is_local());
-    FALLBACKS.into_iter().find(|&driver| is_local(driver) && driver.readiness().is_ok())
+pub fn first_fallback(home: &Home) -> Option<Driver> {
+    let is_local = |driver| {
+        driver != Driver::Docker || docker::Endpoint::from_env().is_ok_and(|it| it.is_local())
+    };
+    FALLBACKS.into_iter().find(|&driver| is_local(driver) && driver.readiness(home).is_ok())
+}
+
+/// Whether the sandbox is where a new one would be made now. No other is taken up unless it is named.
+pub fn is_on_chosen_engine(folder: &Folder) -> bool {
+    match Placement::read(folder) {
+        Ok(Some(Placement::Docker(place))) => place.is_on_chosen_engine(),
+        Ok(Some(Placement::Openshell(place))) => place.is_on_chosen_gateway(),
+        _ => true,
+    }
 }
 
 impl Driver {
     /// What it would use, or what is missing. Only a start tells whether native works.
-    pub fn readiness(self) -> Result<String> {
+    pub fn readiness(self, home: &Home) -> Result<String> {
         match self {
             Self::Native => Ok("Linux namespaces".into()),
             Self::Docker => {
-                let endpoint = Endpoint::from_env()?;
+                let endpoint = docker::Endpoint::from_env()?;
                 let traits = endpoint.traits()?;
                 let mode = if traits.shares_files { "" } else { ", on copies of projects" };
                 Ok(format!("{}, at {}{mode}", traits.name, endpoint.host))
             }
-            Self::Microvm => Ok(microvm::Tools::find()?.describe()),
+            Self::Microvm => Ok(microvm::Tools::find(home)?.describe()),
             Self::Openshell => openshell::describe(),
         }
     }
 
     /// Only native can show the host's system, and not every driver can mount the project.
-    pub fn fit(self, options: &mut Options) -> Result<()> {
+    fn fit(self, options: &mut Options, existing: Option<&Folder>) -> Result<()> {
         options.driver = self;
         if self != Self::Native && options.base == Base::Host {
             options.base = Base::Pinned;
         }
         let can_mount = match self {
             Self::Native => true,
-            Self::Docker => Endpoint::from_env()?.traits()?.shares_files,
+            Self::Docker => docker::endpoint_of(existing)?.traits()?.shares_files,
             Self::Microvm | Self::Openshell => false,
         };
         if !can_mount && !options.context.is_empty() {

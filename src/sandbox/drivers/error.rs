@@ -37,29 +37,29 @@ pub enum DriverError {
     Remains { placement: PathBuf, source: Box<DriverError> },
 
     #[error("cannot reach the Docker engine at {endpoint}")]
-    #[diagnostic(help(
-        "start Docker (`sudo systemctl start docker`) or Podman's socket (`systemctl --user start \
-         podman.socket`), check that you may use it, or set DOCKER_HOST"
-    ))]
-    NoEngine { endpoint: String, source: Box<bollard::errors::Error> },
+    #[diagnostic(help("{remedy}"))]
+    NoEngine { endpoint: String, remedy: &'static str, source: Box<bollard::errors::Error> },
+    #[error("the Docker engine runs on {0}, and images are built for this machine's processor")]
+    #[diagnostic(help("use an engine on {}", std::env::consts::ARCH))]
+    OtherProcessor(String),
     #[error("the Docker engine failed")]
     Docker(#[source] Box<bollard::errors::Error>),
     #[error("the Docker engine at {0} cannot mount this machine's folders")]
     #[diagnostic(help("work on a copy of the project, with --copy"))]
     CannotMount(String),
 
-    #[error("{0} must be hidden or protected, and Docker cannot mount over a link or such a name")]
+    #[error("a file cannot be hidden or protected in the container: {0}")]
     #[diagnostic(help("work on a copy of the project, with --copy, or use the native driver"))]
-    CannotCover(PathBuf),
+    CannotCover(String),
     #[error("the Docker engine cannot enforce {0}")]
     #[diagnostic(help("give it that cgroup controller, or leave the limit out"))]
     NoLimit(&'static str),
 
     #[error("there is no kernel for a MicroVM: {0}")]
     #[diagnostic(help(
-        "install your distribution's (on Debian, `sudo apt install linux-image-cloud-{}`), or set {} \
-         to a vmlinuz that you may read, unpacked together with its modules",
-        if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+        "set {} to the address of a mirror of Debian, which has the pinned kernel, or {} to a \
+         vmlinuz that you may read, unpacked together with its modules",
+        crate::image::kernel::MIRROR_VARIABLE,
         microvm::KERNEL_VARIABLE
     ))]
     NoKernel(String),
@@ -84,6 +84,16 @@ pub enum DriverError {
     #[error("this is OpenShell {0}, and the driver is for 0.1")]
     #[diagnostic(help("install a 0.1 release of OpenShell"))]
     OpenshellVersion(String),
+    #[error(
+        "the command of OpenShell's sandbox {0} was killed, and before 0.1 it starts none such again"
+    )]
+    #[diagnostic(help(
+        "the work is still in that container's /sandbox/work, from where the gateway's operator can \
+         copy it, as with `docker cp`"
+    ))]
+    Unstartable(String),
+    #[error("OpenShell has not finished deleting its sandbox {0}")]
+    StillThere(String),
     #[error("OpenShell has no active gateway")]
     #[diagnostic(help("`openshell gateway add ADDRESS`, or `openshell gateway select NAME`"))]
     NoGateway,
@@ -94,10 +104,10 @@ pub enum DriverError {
     ))]
     NotPushed { gateway: String, digest: String },
     #[error(
-        "OpenShell's effective policy lets the sandbox reach the network, so nothing was run: {0}"
+        "OpenShell's effective policy lets the sandbox reach the network, so it may not run: {0}"
     )]
     #[diagnostic(help(
-        "a global policy or an attached provider overrides ours. Ask the gateway's operator, or use \
+        "a global policy, a provider or an update has added to ours. Ask the gateway's operator, or use \
          another gateway"
     ))]
     HasNetwork(String),

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use launchers::layout::{GENERATED_DIR, GIT_CONFIG_LINK, SETTINGS_FILE, USER_ID, system_files};
+use launchers::layout::{GIT_CONFIG_LINK, SETTINGS_FILE, USER_ID, system_files};
 
 use super::Room;
 use crate::sandbox::network;
@@ -33,16 +33,11 @@ pub fn is_in_image(path: &Path, contents: &str) -> bool {
         .any(|(at, text)| path == Path::new(at) && contents == text)
 }
 
-/// Those that the guest writes where nothing can be mounted. It may write in one folder only.
+/// Those that an engine which mounts none of them has to be given.
 pub fn unmounted(room: &Room) -> std::io::Result<Vec<(PathBuf, String)>> {
     let mut files = files(room)?;
     files.retain(|(path, text)| !is_in_image(path, text) && path != HOSTNAME && path != HOSTS);
     let (link, target) = GIT_CONFIG_LINK;
     files.iter_mut().filter(|file| file.0 == *link).for_each(|file| file.0 = target.into());
-    let left_out = files.extract_if(.., |(path, _)| !path.starts_with(GENERATED_DIR));
-    let left_out: Vec<_> = left_out.map(|(path, _)| path.display().to_string()).collect();
-    if !left_out.is_empty() {
-        (room.note)(&format!("warning: this engine cannot be given {}", left_out.join(", ")));
-    }
     Ok(files)
 }

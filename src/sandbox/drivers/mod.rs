@@ -19,10 +19,11 @@ use launchers::layout::{BIN_DIR, GUEST_NAME};
 use launchers::wire::Cover;
 use serde::{Deserialize, Serialize};
 
-pub use self::choice::first_fallback;
+pub use self::choice::{first_fallback, is_on_chosen_engine};
 pub use self::error::DriverError;
 use super::door::Door;
 use super::folder::Lock;
+use super::toolchains::Toolchains;
 use super::{Folder, Record};
 use crate::home::Home;
 use crate::image::Image;
@@ -80,10 +81,14 @@ impl Driver {
     pub fn cover(self, folder: &Folder, record: &Record, covers: Vec<Cover>) -> io::Result<()> {
         match self {
             Self::Native => native::cover(folder, record, covers),
-            _ => Err(io::Error::other(format!(
-                "the {self} driver cannot mount in a running sandbox"
-            ))),
+            Self::Docker => docker::cover(folder, covers).map_err(io::Error::other),
+            Self::Microvm | Self::Openshell => Err(io::ErrorKind::Unsupported.into()),
         }
+    }
+
+    /// Moves the package managers' settings to places where this driver can put files.
+    pub fn place(self, toolchains: Toolchains) -> Toolchains {
+        if self == Self::Openshell { openshell::files::relocate(toolchains) } else { toolchains }
     }
 }
 

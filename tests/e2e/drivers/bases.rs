@@ -1,6 +1,7 @@
 //! Small bases, made of this machine's own programs, as no registry is at hand.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::json;
@@ -21,7 +22,12 @@ pub fn glibc() -> Tar {
         linked.split_whitespace().filter(|word| word.starts_with('/') && !word.ends_with(':'));
     let more = LIBRARIES.map(|name| format!("/lib/{}-linux-gnu/{name}", std::env::consts::ARCH));
     let files: BTreeSet<_> = linked.map(String::from).chain(more).chain(programs).collect();
-    files.iter().fold(busybox(), |tar, path| copy(tar, path))
+    // Docker's vfs storage gives a folder that is only implied the mode 0600.
+    let folders: BTreeSet<_> =
+        files.iter().flat_map(|it| Path::new(&it[1..]).ancestors().skip(1)).collect();
+    let folders = folders.iter().filter_map(|it| it.to_str()).filter(|it| it.starts_with("lib"));
+    let tar = folders.fold(busybox(), |tar, folder| tar.folder(folder, 0o755));
+    files.iter().fold(tar, |tar, path| copy(tar, path))
 }
 
 /// musl's loader and BusyBox, as Alpine has, and no glibc.
@@ -34,8 +40,11 @@ pub fn musl_loader() -> String {
 }
 
 fn busybox() -> Tar {
-    let tar =
-        Tar::default().folder("tmp", 0o1777).folder("usr/bin", 0o755).symlink("bin", "usr/bin");
+    let tar = Tar::default()
+        .folder("tmp", 0o1777)
+        .folder("usr", 0o755)
+        .folder("usr/bin", 0o755)
+        .symlink("bin", "usr/bin");
     let tar = tar.file("usr/bin/busybox", 0o755, std::fs::read(BUSYBOX).unwrap());
     let applets = printed(Command::new(BUSYBOX).arg("--list"));
     let applets = applets.lines().filter(|&name| name != "busybox" && !PROGRAMS.contains(&name));

@@ -40,7 +40,7 @@ fn a_remote_engine_is_never_chosen_unasked() {
 fn doctor_gives_each_missing_driver_its_command() {
     let findings = World::new(Account::Ordinary).sandbox("doctor --json").succeeds();
     for (driver, remedy) in
-        [("docker", "systemctl"), ("microvm", "apt install"), ("openshell", "OpenShell")]
+        [("docker", "systemctl"), ("microvm", "DEBIAN_MIRROR"), ("openshell", "OpenShell")]
     {
         let found = finding(&findings, driver);
         assert!(

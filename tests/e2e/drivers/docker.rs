@@ -24,6 +24,19 @@ fn the_container_is_locked_down_and_its_files_are_the_users(account: Account) {
     let [made, project] = ["made", "."].map(|it| subject.project.join(it).metadata().unwrap());
     assert_eq!((made.uid(), made.gid()), (project.uid(), project.gid()));
     assert!(made.uid() != 0 || made.mode() & 0o4000 == 0, "a way to root");
+    what_appears_in_a_run_is_covered(&subject);
+}
+
+pub fn what_appears_in_a_run_is_covered(subject: &Subject) {
+    // An editor saves by renaming, which takes a mount away.
+    for save in ["echo first > .env", "echo second > next; mv next .env"] {
+        subject.outside(&format!("{save}; echo seen > plain")).succeeds();
+        subject.judge("ls").succeeds();
+        assert_eq!(subject.exec("cat .env plain").succeeds().stdout, "seen\n");
+    }
+    subject.exec("echo mine > .env").says("Read-only");
+    subject.exec("mkdir .vscode && echo mine > .vscode/tasks.json && cat .vscode/*").prints("mine");
+    assert_eq!(subject.outside("cat .env; ls .vscode").stdout, "second\n");
 }
 
 #[test]
@@ -44,10 +57,17 @@ fn an_export_loads_and_is_then_not_loaded_again() {
 }
 
 #[test]
-fn a_local_engine_works_on_a_copy_too_and_has_to_for_a_protected_link() {
+fn a_link_is_covered_and_not_followed() {
     let Some(subject) = Subject::new(Setting::Docker) else { return };
-    subject.outside("mkdir ../elsewhere && ln -s ../elsewhere/tasks .envrc").succeeds();
-    subject.inside("true").exits(1).says("cannot mount over a link").says("--copy");
+    subject.outside("echo private > ../tasks && ln -s ../tasks .envrc").succeeds();
+    subject.outside("cat .envrc").prints("private");
+    assert_eq!(subject.inside("cat .envrc; rm .envrc").exits(1).stdout, "");
+    assert!(subject.project.join(".envrc").is_symlink());
+}
+
+#[test]
+fn a_local_engine_works_on_a_copy_too() {
+    let Some(subject) = Subject::new(Setting::Docker) else { return };
     subject.start_box(&["--copy", "--memory=256M"]);
     subject.exec("echo made > made").succeeds();
     assert!(!subject.project.join("made").exists());
@@ -85,8 +105,20 @@ fn the_engine_of_the_current_context_is_used_and_kept() {
     let elsewhere = format!("unix://{}/absent", subject.home.display());
     subject.world.set_env("DOCKER_HOST", elsewhere);
     subject.sandbox("stop box").succeeds();
-    subject.sandbox("start box").succeeds();
+    subject.sandbox(&format!("run shell --name box -d {}", subject.flags()[1])).succeeds();
     subject.inside("true").exits(1).says("cannot reach the Docker engine").says("systemctl");
+}
+
+#[test]
+fn a_sandbox_on_another_engine_is_taken_up_only_by_name() {
+    let Some(mut subject) = Subject::new(Setting::RemoteDocker) else { return };
+    let run = format!("run shell --copy {} -- true", subject.flags().join(" "));
+    subject.sandbox(&run).succeeds().says("New sandbox");
+    subject.world.set_env("DOCKER_HOST", DOCKER.host());
+    for _ in 0..2 {
+        subject.sandbox(&run).succeeds();
+        assert_eq!(subject.listing().len(), 2);
+    }
 }
 
 #[test]
@@ -122,6 +154,7 @@ fn podmans_socket_serves_too() {
         subject.project.join("made").metadata().unwrap().uid(),
         subject.project.metadata().unwrap().uid()
     );
-    subject.sandbox("delete box").succeeds();
+    what_appears_in_a_run_is_covered(&subject);
+    subject.sandbox("delete box --force").succeeds();
     assert_eq!(subject.docker("ps -aq").stdout, "");
 }

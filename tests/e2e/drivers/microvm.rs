@@ -1,12 +1,17 @@
 //! What is particular to the microvm driver.
 
 use super::subject::{Setting, Subject};
-use crate::support::{Run, eventually};
+use crate::support::{Run, Server, eventually};
 
 #[test]
 fn a_machine_has_its_own_kernel_and_comes_back_from_a_kill() {
-    let Some(subject) = Subject::new(Setting::Microvm) else { return };
-    subject.start_box(&["--cpu=1", "--memory=400M"]);
+    let Some(mut subject) = Subject::new(Setting::Microvm) else { return };
+    // The pinned one, from this machine's mirror of Debian.
+    subject.world.set_env("DEFENSECLAW_MICROVM_KERNEL", "");
+    let mut start = subject.online(&["sandbox", "run", "shell", "--name=box", "-d"]);
+    start.args(subject.flags()).args(["--cpu=1", "--memory=400M"]).run().succeeds();
+    let release = subject.exec("uname -r").succeeds().stdout;
+    assert!(include_str!("../../../images/kernel.yaml").contains(&format!("release: {release}")));
     let size = subject
         .exec("nproc; awk '/MemTotal/ { print ($2 > 300000 && $2 < 409600) }' /proc/meminfo");
     assert_eq!(size.stdout, "1\n1\n");
@@ -33,7 +38,19 @@ fn a_guest_that_does_not_answer_is_an_error_that_names_the_setting() {
     subject.world.set_env("PATH", path);
     subject.world.set_env("DEFENSECLAW_MICROVM_TIMEOUT", "1");
 
-    let refused = subject.inside("true").exits(1).says("did not answer in 1 s");
+    // A mirror that lacks the pinned kernel leaves this machine's, and one with other bytes nothing.
+    let mirror = Server::start();
+    subject.world.set_env("DEFENSECLAW_MICROVM_KERNEL", "");
+    let pins = include_str!("../../../images/kernel.yaml");
+    for path in pins.lines().filter_map(|line| line.trim().strip_prefix("path: ")) {
+        mirror.serve(&format!("/forged/{path}"), "another kernel");
+    }
+    subject.world.set_env("DEFENSECLAW_DEBIAN_MIRROR", format!("http://{}/forged", mirror.address));
+    subject.inside("true").exits(1).says("has the digest");
+    subject.world.set_env("DEFENSECLAW_DEBIAN_MIRROR", format!("http://{}/", mirror.address));
+
+    let refused = subject.inside("true").exits(1).says("Using the kernel /boot/vmlinuz");
+    let refused = refused.says("did not answer in 1 s");
     refused.says("printed nothing").says("DEFENSECLAW_MICROVM_ACCEL=tcg");
     assert!(subject.listing().is_empty());
     eventually("no process is left", || subject.helpers().is_empty());

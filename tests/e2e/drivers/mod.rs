@@ -5,6 +5,7 @@ mod choice;
 mod conformance;
 mod docker;
 mod engine;
+mod engines;
 mod microvm;
 mod openshell;
 mod subject;

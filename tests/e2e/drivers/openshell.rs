@@ -1,6 +1,7 @@
 //! What is particular to the openshell driver, against the stand-in.
 
 use super::subject::{Setting, Subject};
+use crate::support::eventually;
 
 #[test]
 fn nothing_runs_under_a_policy_that_has_a_network() {
@@ -10,6 +11,33 @@ fn nothing_runs_under_a_policy_that_has_a_network() {
     let refused = subject.inside("echo ran").exits(1).says("reach the network").says("everything");
     assert_eq!(refused.stdout, "");
     assert!(subject.listing().is_empty());
+
+    std::fs::remove_file(subject.openshell_state().join("global-policy")).unwrap();
+    subject.start_box(&[]);
+    subject.write(&subject.openshell_state().join("global-policy"), policy);
+    eventually("a rule that comes later stops it", || subject.listing() == ["box stopped"]);
+    eventually("the log says why", || subject.sandbox("logs box").stdout.contains("the network"));
+}
+
+#[test]
+fn a_sandbox_that_its_gateway_restarted_counts_as_stopped_and_keeps_its_files() {
+    let Some(subject) = Subject::new(Setting::Openshell) else { return };
+    subject.write(&subject.openshell_state().join("version"), "0.0.111");
+    subject.start_box(&[]);
+    subject.exec("echo kept > file").succeeds();
+    let (name, restarting) = (subject.box_id(), subject.openshell_state().join("restarting"));
+    subject.write(&restarting, "");
+    subject.docker(&format!("restart -t0 dc-{name}"));
+    std::fs::remove_file(restarting).unwrap();
+    eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
+    subject.sandbox("start box").succeeds();
+    subject.exec("cat file").prints("kept");
+
+    subject.docker(&format!("kill dc-{name}"));
+    eventually("it counts as stopped", || subject.listing() == ["box stopped"]);
+    subject.sandbox("start box").exits(1).says("/sandbox/work");
+    subject.write(&subject.openshell_state().join("inference"), "Provider: theirs");
+    subject.inside("true").exits(1).says("inference.local");
 }
 
 #[test]

@@ -40,7 +40,11 @@ impl Subject {
         Self::with_account(setting, Account::Ordinary)
     }
 
-    pub fn with_account(setting: Setting, account: Account) -> Option<Self> {
+    pub fn without_engine(setting: Setting) -> Option<Self> {
+        Self::bare(setting, Account::Ordinary)
+    }
+
+    fn bare(setting: Setting, account: Account) -> Option<Self> {
         let needs: &[&str] = match setting {
             Setting::Native => &[],
             Setting::Microvm => &[
@@ -56,8 +60,13 @@ impl Subject {
             skip(&format!("{missing} is not installed"));
             return None;
         }
-        let mut subject = Self { setting, world: World::new(account), line: None };
+        let subject = Self { setting, world: World::new(account), line: None };
         subject.write(&subject.base(), &*BASE);
+        Some(subject)
+    }
+
+    pub fn with_account(setting: Setting, account: Account) -> Option<Self> {
+        let mut subject = Self::bare(setting, account)?;
         match setting {
             Setting::Native => {}
             Setting::Docker => subject.world.set_env("DOCKER_HOST", DOCKER.host()),
@@ -67,7 +76,7 @@ impl Subject {
             }
             Setting::Microvm => {
                 subject.world.set_env("DEFENSECLAW_MICROVM_ACCEL", "tcg");
-                subject.world.set_env("DEFENSECLAW_MICROVM_KERNEL", "");
+                subject.world.set_env("DEFENSECLAW_MICROVM_KERNEL", cloud_kernel());
             }
             Setting::Openshell => subject.add_openshell(),
         }
@@ -164,6 +173,13 @@ impl Subject {
             None => {}
         }
     }
+}
+
+/// Debian's, as installed. One test downloads the pinned one.
+fn cloud_kernel() -> PathBuf {
+    let files = std::fs::read_dir("/boot").into_iter().flatten().flatten().map(|it| it.path());
+    let is_it = |name: &str| name.starts_with("/boot/vmlinuz-") && name.contains("cloud");
+    files.filter(|file| is_it(&file.to_string_lossy())).max().unwrap_or_default()
 }
 
 impl Deref for Subject {

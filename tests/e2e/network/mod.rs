@@ -3,12 +3,12 @@
 mod asking;
 mod credentials;
 mod indexes;
-mod lab;
+pub mod lab;
 mod limits;
 mod login;
 mod policy;
 mod publish;
 pub mod site;
-mod ssh;
+pub mod ssh;
 mod tools;
 mod upstream;

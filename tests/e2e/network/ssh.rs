@@ -11,7 +11,7 @@ use crate::support::{World, eventually};
 const URL: &str = "me@git.test:project.git";
 
 /// The user has a key, and an account with a repository at `git.test`.
-fn git_host(world: &World) -> Daemon {
+pub fn git_host(world: &World) -> Daemon {
     let (id, home) = (world.home.metadata().unwrap().uid(), world.home.display());
     let accounts = std::fs::read_to_string("/etc/passwd").unwrap();
     std::fs::write("/etc/passwd", format!("{accounts}me:*:{id}:{id}::{home}:/bin/sh\n")).unwrap();

@@ -2,11 +2,13 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use bollard::container::LogOutput;
+use bollard::Docker;
+use bollard::container::{AttachContainerResults, LogOutput};
 use bollard::exec::{StartExecOptions, StartExecResults};
 use bollard::models::{ContainerCreateBody, ExecConfig};
 use bollard::query_parameters::{AttachContainerOptions, CreateContainerOptions};
@@ -34,6 +36,8 @@ type Output =
 pub struct Launch {
     pub place: Place,
     pub container: ContainerCreateBody,
+    /// The generated files, unless they are mounted.
+    pub files: Vec<(PathBuf, String)>,
 }
 
 pub struct Connection {
@@ -55,15 +59,14 @@ impl Launch {
 
 impl Engine for Connection {
     fn start(&mut self) -> Result<UnixStream> {
-        let (docker, name) = (&self.client.docker, &self.launch.place.container);
+        let (docker, Launch { place, container, files }) = (&self.client.docker, &self.launch);
         self.client.runtime.block_on(async {
-            let named = CreateContainerOptions { name: Some(name.clone()), ..Default::default() };
-            docker.create_container(Some(named), self.launch.container.clone()).await?;
-            let (stream, stdin, stdout, stderr) = (true, true, true, true);
-            let all =
-                AttachContainerOptions { stream, stdin, stdout, stderr, ..Default::default() };
-            let attached = docker.attach_container(name, Some(all)).await?;
-            docker.start_container(name, None::<StartContainerOptions>).await?;
+            let mut container = container.clone();
+            if !files.is_empty() {
+                let image = container.image.replace(place.settings_image());
+                place.make_settings_image(docker, image, files).await?;
+            }
+            let attached = run(docker, &place.container, container).await?;
             Ok(self.bridge(attached.output, attached.input)?)
         })
     }
@@ -103,6 +106,21 @@ impl Engine for Connection {
             programs::last_lines(&complaint).unwrap_or_else(|| failure.to_string()),
         )
     }
+}
+
+/// Makes a container and starts it, attached to its standard streams.
+pub async fn run(
+    docker: &Docker,
+    name: &str,
+    container: ContainerCreateBody,
+) -> Result<AttachContainerResults> {
+    let named = CreateContainerOptions { name: Some(name.into()), ..Default::default() };
+    docker.create_container(Some(named), container).await?;
+    let (stream, stdin, stdout, stderr) = (true, true, true, true);
+    let all = AttachContainerOptions { stream, stdin, stdout, stderr, ..Default::default() };
+    let attached = docker.attach_container(name, Some(all)).await?;
+    docker.start_container(name, None::<StartContainerOptions>).await?;
+    Ok(attached)
 }
 
 impl Connection {

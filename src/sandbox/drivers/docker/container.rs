@@ -5,15 +5,17 @@ use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
-use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount, MountType};
-use launchers::layout::{self, GENERATED_DIR, HOME, USER_ID};
+use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig};
+use bollard::models::{Mount, MountBindOptions, MountType};
+use launchers::layout::{self, HOME, USER_ID};
 use launchers::wire::Cover;
 use rustix::process::{getegid, geteuid};
 
 use super::Place;
+use super::covers::is_for_engine;
 use super::engine::Traits;
 use crate::home::create_private_dir;
-use crate::sandbox::drivers::error::{DriverError, Result};
+use crate::sandbox::drivers::error::Result;
 use crate::sandbox::drivers::{Room, UNPRIVILEGED_ID, generated, guest_command};
 use crate::sandbox::toolchains::CACHE_FOLDER;
 use crate::sandbox::{Options, limits};
@@ -49,12 +51,11 @@ pub fn describe(
     let sized = |(folder, share): (&str, u64)| {
         (folder.into(), format!("{SCRATCH},size={}", usable / share))
     };
-    let mut scratch = HashMap::from(limits::SCRATCH.map(sized));
+    let scratch = HashMap::from(limits::SCRATCH.map(sized));
     let memory = memory.map(|limit| limit.bytes.cast_signed());
     let mounts = match &place.volume {
         None => shared_folders(room, (user, group))?,
         Some(volume) => {
-            scratch.insert(GENERATED_DIR.into(), SCRATCH.into());
             vec![Mount {
                 typ: Some(MountType::VOLUME),
                 ..bind(volume.as_ref(), HOME.as_ref(), true)
@@ -78,6 +79,7 @@ pub fn describe(
         mounts: Some(mounts),
         tmpfs: Some(scratch),
         sysctls: Some(pairs([("net.ipv4.ip_unprivileged_port_start", "0")])),
+        extra_hosts: place.volume.as_ref().map(|_| vec![format!("{}:127.0.0.1", room.record.name)]),
         // The guest is the first process, whatever the engine's default.
         init: Some(false),
         // Its output is the channel.
@@ -122,7 +124,7 @@ fn shared_folders(room: &Room, (user, group): (u32, u32)) -> Result<Vec<Mount>> 
         mounts.push(bind(&record.project, &record.project, true));
     }
 
-    mounts.extend(covers(&room.shield.covers)?);
+    mounts.extend(covers(&room.shield.covers));
 
     let mut files: BTreeMap<PathBuf, String> = generated::files(room)?.into_iter().collect();
     files.extend(layout::system_files(user, group).map(|(path, text)| (path.into(), text)));
@@ -141,25 +143,24 @@ fn shared_folders(room: &Room, (user, group): (u32, u32)) -> Result<Vec<Mount>> 
 }
 
 /// An engine takes one mount for each place, and orders them by depth itself.
-fn covers(covers: &[Cover]) -> Result<Vec<Mount>> {
-    let last: BTreeMap<_, _> =
-        covers.iter().map(|cover| (Path::new(&cover.target), cover)).collect();
+fn covers(covers: &[Cover]) -> Vec<Mount> {
+    let covers = covers.iter().filter(|cover| is_for_engine(cover));
+    let last: BTreeMap<_, _> = covers.map(|cover| (Path::new(&cover.target), cover)).collect();
     let mount = |(target, cover): (&Path, &Cover)| {
-        // It would follow a link on the host, and show the agent whatever that leads to.
-        if target.is_symlink() || target.to_str().is_none() {
-            return Err(DriverError::CannotCover(target.into()));
-        }
-        Ok(bind(cover.source.as_ref().map_or(target, Path::new), target, cover.writable))
+        bind(cover.source.as_ref().map_or(target, Path::new), target, cover.writable)
     };
     last.into_iter().map(mount).collect()
 }
 
-fn bind(source: &Path, target: &Path, writable: bool) -> Mount {
+pub fn bind(source: &Path, target: &Path, writable: bool) -> Mount {
+    // Before version 25, Docker leaves what is mounted beneath a read-only folder writable.
+    let alone = || MountBindOptions { non_recursive: Some(true), ..MountBindOptions::default() };
     Mount {
         typ: Some(MountType::BIND),
         source: Some(source.to_string_lossy().into()),
         target: Some(target.to_string_lossy().into()),
         read_only: Some(!writable),
+        bind_options: (!writable).then(alone),
         ..Mount::default()
     }
 }

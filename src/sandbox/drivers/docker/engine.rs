@@ -1,39 +1,32 @@
-//! Finds the user's Docker engine, and asks what kind it is.
+//! Asks an engine what kind it is, and gives it images.
 
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
+use bollard::Docker;
 use bollard::errors::Error;
-use bollard::query_parameters::{ImportImageOptions, InspectImageOptions};
-use bollard::{API_DEFAULT_VERSION, Docker};
+use bollard::query_parameters::{ImportImageOptions, InspectImageOptions, RemoveContainerOptions};
 use futures_util::TryStreamExt;
-use serde::{Deserialize, Serialize};
 use tokio::runtime::Runtime;
 
-use crate::digest::Digest;
+use super::Endpoint;
 use crate::home::Home;
 use crate::image::{Image, Store};
 use crate::sandbox::drivers::error::{DriverError, Result};
 
-const DOCKER_SOCKET: &str = "/var/run/docker.sock";
-const REQUEST_SECONDS: u64 = 120;
+pub const REQUEST_PATIENCE: Duration = Duration::from_secs(120);
+pub const PROBE_PATIENCE: Duration = Duration::from_secs(20);
 /// An image of gigabytes may go over a slow line.
-const LOAD_SECONDS: u64 = 3600;
-const PROBE_SECONDS: u64 = 10;
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Endpoint {
-    pub host: String,
-    /// Holds `ca.pem`, `cert.pem` and `key.pem`.
-    certificates: Option<PathBuf>,
-}
+const LOAD_PATIENCE: Duration = Duration::from_secs(3600);
+const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Client {
     pub docker: Docker,
     pub runtime: Runtime,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Traits {
     pub name: String,
     /// It can mount our folders, and the agent can be their owner.
@@ -48,58 +41,24 @@ pub struct Traits {
 }
 
 impl Endpoint {
-    /// As the `docker` command chooses, and failing that a rootless engine or Podman.
-    pub fn from_env() -> Result<Self> {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
-        let home = std::env::home_dir().unwrap_or_default();
-        let config = variable("DOCKER_CONFIG").map_or_else(|| home.join(".docker"), PathBuf::from);
-
-        let runtime_dir = variable("XDG_RUNTIME_DIR").map(PathBuf::from);
-        let own =
-            ["docker.sock", "podman/podman.sock"].map(|it| Some(runtime_dir.as_ref()?.join(it)));
-        let mut sockets = [Some(DOCKER_SOCKET.into())].into_iter().chain(own).flatten();
-        let may_use = |it: &PathBuf| rustix::fs::access(it, rustix::fs::Access::WRITE_OK).is_ok();
-        let default = sockets.find(may_use).unwrap_or_else(|| DOCKER_SOCKET.into());
-        let host = bollard::context::resolve_host(&format!("unix://{}", default.display()))?;
-
-        let certificates = match bollard::context::current_context_name() {
-            Some(context) if variable("DOCKER_HOST").is_none() => {
-                let id = Digest::of(context.as_bytes()).hex();
-                Some(config.join(format!("contexts/tls/{id}/docker"))).filter(|it| it.is_dir())
-            }
-            _ => variable("DOCKER_TLS_VERIFY")
-                .map(|_| variable("DOCKER_CERT_PATH").map_or(config, PathBuf::from)),
-        };
-        Ok(Self { host, certificates: certificates.map(std::path::absolute).transpose()? })
-    }
-
-    pub fn is_local(&self) -> bool {
-        self.host.starts_with("unix://")
-    }
-
-    pub fn connect(&self) -> Result<Client> {
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        let runtime = runtime.worker_threads(1).enable_all().build()?;
-        let docker = match &self.certificates {
-            Some(folder) if self.host.starts_with("tcp://") => {
-                #[expect(deprecated, reason = "the alternative, aws-lc, needs a heavier C build")]
-                let _ = rustls::crypto::ring::default_provider().install_default();
-                let [key, own, authority] =
-                    ["key.pem", "cert.pem", "ca.pem"].map(|it| folder.join(it));
-                let (seconds, version) = (PROBE_SECONDS, API_DEFAULT_VERSION);
-                Docker::connect_with_ssl(&self.host, &key, &own, &authority, seconds, version)
-                    .and_then(|docker| runtime.block_on(docker.negotiate_version()))
-            }
-            _ => Docker::connect_with_host(&self.host),
-        };
-        let docker = docker.map_err(|error| self.unreachable(error))?;
-        Ok(Client { docker: with_seconds(docker, REQUEST_SECONDS), runtime })
-    }
-
+    /// A command asks the engine once.
     pub fn traits(&self) -> Result<Traits> {
+        static ASKED: OnceLock<(Endpoint, Traits)> = OnceLock::new();
+        match ASKED.get() {
+            Some((endpoint, traits)) if endpoint == self => Ok(traits.clone()),
+            _ => self.ask_traits().inspect(|it| drop(ASKED.set((self.clone(), it.clone())))),
+        }
+    }
+
+    fn ask_traits(&self) -> Result<Traits> {
         let Client { docker, runtime } = self.connect()?;
-        let info = runtime.block_on(with_seconds(docker, PROBE_SECONDS).info());
+        let info = runtime.block_on(docker.with_timeout(PROBE_PATIENCE).info());
         let info = info.map_err(|error| self.unreachable(error))?;
+        let processor = info.architecture.unwrap_or_default();
+        let processor = processor.replace("amd64", "x86_64").replace("arm64", "aarch64");
+        if processor != std::env::consts::ARCH {
+            return Err(DriverError::OtherProcessor(processor));
+        }
         let options = info.security_options.unwrap_or_default();
         let has =
             |name: &str| options.iter().any(|option| option.starts_with(&format!("name={name}")));
@@ -117,10 +76,6 @@ impl Endpoint {
             memory_bytes: info.mem_total.unwrap_or_default().unsigned_abs(),
         })
     }
-
-    fn unreachable(&self, error: Error) -> DriverError {
-        DriverError::NoEngine { endpoint: self.host.clone(), source: error.into() }
-    }
 }
 
 impl Client {
@@ -135,7 +90,7 @@ impl Client {
         let (store, (archive, writer)) = (Store::open(home)?, io::pipe()?);
         std::thread::scope(|scope| {
             let export = scope.spawn(move || store.export(image, writer));
-            let docker = with_seconds(self.docker.clone(), LOAD_SECONDS);
+            let docker = self.docker.clone().with_timeout(LOAD_PATIENCE);
             let options = ImportImageOptions { quiet: true, ..Default::default() };
             let loading =
                 docker.import_image(options, bollard::body_try_stream(chunks(archive)), None);
@@ -149,6 +104,29 @@ impl Client {
             }
         })
     }
+
+    pub fn remove_container(&self, name: &str) -> Result<()> {
+        let forced = || Some(RemoveContainerOptions { force: true, ..Default::default() });
+        self.patiently(|| self.docker.remove_container(name, forced()))
+    }
+
+    /// The engine reports a conflict while it is removing a container by itself.
+    pub fn patiently<T, F>(&self, remove: impl Fn() -> F) -> Result<()>
+    where
+        F: Future<Output = std::result::Result<T, Error>>,
+    {
+        let since = Instant::now();
+        loop {
+            match self.runtime.block_on(remove()) {
+                Err(Error::DockerResponseServerError { status_code: 409 | 500, .. })
+                    if since.elapsed() < REMOVAL_PATIENCE =>
+                {
+                    std::thread::sleep(Duration::from_millis(2).max(since.elapsed() / 20));
+                }
+                result => return unless_absent(result).map(drop),
+            }
+        }
+    }
 }
 
 pub fn unless_absent<T>(result: std::result::Result<T, Error>) -> Result<Option<T>> {
@@ -156,10 +134,6 @@ pub fn unless_absent<T>(result: std::result::Result<T, Error>) -> Result<Option<
         Err(Error::DockerResponseServerError { status_code: 404, .. }) => Ok(None),
         result => Ok(Some(result?)),
     }
-}
-
-fn with_seconds(docker: Docker, seconds: u64) -> Docker {
-    docker.with_timeout(std::time::Duration::from_secs(seconds))
 }
 
 /// It blocks the runtime's worker, which has nothing else to do meanwhile.

@@ -2,24 +2,27 @@
 
 mod connection;
 mod container;
-pub mod engine;
+mod covers;
+mod endpoint;
+mod engine;
+mod settings;
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use bollard::errors::Error;
-use bollard::query_parameters::{RemoveContainerOptions, RemoveVolumeOptions};
+use bollard::query_parameters::{RemoveImageOptions, RemoveVolumeOptions};
+use launchers::wire::Cover;
 use serde::{Deserialize, Serialize};
 
 pub use self::connection::Launch;
-use self::engine::{Client, Endpoint, unless_absent};
+pub use self::endpoint::Endpoint;
 use super::error::{DriverError, Result};
 use super::placement::Placement;
 use super::{REMOTE_PATIENCE, Room, generated, relay};
+use crate::sandbox::Folder;
 use crate::sandbox::door::Door;
 
 /// On a live project, a sandbox whose relay was killed must not go on for long.
 const LOCAL_PATIENCE: Duration = Duration::from_secs(10);
-const REMOVAL_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Place {
@@ -30,10 +33,7 @@ pub struct Place {
 }
 
 pub fn start(room: &Room) -> Result<Door> {
-    let endpoint = match Placement::read(room.folder)? {
-        Some(Placement::Docker(place)) => place.endpoint,
-        _ => Endpoint::from_env()?,
-    };
+    let endpoint = endpoint_of(Some(room.folder))?;
     let traits = endpoint.traits()?;
     if !traits.shares_files && !room.record.resolved.is_copy {
         return Err(DriverError::CannotMount(endpoint.host));
@@ -54,37 +54,54 @@ pub fn start(room: &Room) -> Result<Door> {
     let container = container::describe(room, &place, &traits, image, ids)?;
 
     let files = if traits.shares_files { Vec::new() } else { generated::unmounted(room)? };
-    let mut setup = relay::setup(room, files, patience);
+    let mut setup = relay::setup(room, Vec::new(), patience);
     setup.refuse_setid = ids.0 == 0 && !traits.maps_root_to_user;
-    let launch = relay::Launch::Docker(Launch { place: place.clone(), container }.into());
-    relay::start(room, Placement::Docker(place), launch, setup)
+    let launch = relay::Launch::Docker(Launch { place: place.clone(), container, files }.into());
+    let door = relay::start(room, Placement::Docker(place.clone()), launch, setup)?;
+
+    // Nothing runs until the door is used.
+    let rest = room.shield.covers.iter().filter(|cover| !covers::is_for_engine(cover));
+    let rest: Vec<_> = rest.cloned().collect();
+    if !rest.is_empty() {
+        place.cover(rest)?;
+    }
+    Ok(door)
+}
+
+pub fn cover(folder: &Folder, covers: Vec<Cover>) -> Result<()> {
+    match Placement::read(folder)? {
+        Some(Placement::Docker(place)) => place.cover(covers),
+        _ => Err(DriverError::CannotCover("the sandbox has no container".into())),
+    }
+}
+
+/// A sandbox keeps its engine for life.
+pub fn endpoint_of(existing: Option<&Folder>) -> Result<Endpoint> {
+    match existing.map(Placement::read).transpose()?.flatten() {
+        Some(Placement::Docker(place)) => Ok(place.endpoint),
+        _ => Endpoint::from_env(),
+    }
 }
 
 impl Place {
+    pub fn is_on_chosen_engine(&self) -> bool {
+        Endpoint::from_env().is_ok_and(|chosen| chosen.host == self.endpoint.host)
+    }
+
     pub fn halt(&self) -> Result<()> {
-        let Client { docker, runtime } = self.endpoint.connect()?;
-        let options = || Some(RemoveContainerOptions { force: true, ..Default::default() });
-        patiently(|| runtime.block_on(docker.remove_container(&self.container, options())))
+        let client = self.endpoint.connect()?;
+        if self.volume.is_none() {
+            client.remove_container(&self.mounter())?;
+            return client.remove_container(&self.container);
+        }
+        client.remove_container(&self.container)?;
+        let image = self.settings_image();
+        client.patiently(|| client.docker.remove_image(&image, None::<RemoveImageOptions>, None))
     }
 
     pub fn remove(&self) -> Result<()> {
         let Some(volume) = &self.volume else { return Ok(()) };
-        let Client { docker, runtime } = self.endpoint.connect()?;
-        patiently(|| runtime.block_on(docker.remove_volume(volume, None::<RemoveVolumeOptions>)))
-    }
-}
-
-/// The engine reports a conflict while it is removing the container by itself.
-fn patiently(remove: impl Fn() -> std::result::Result<(), Error>) -> Result<()> {
-    let since = Instant::now();
-    loop {
-        match remove() {
-            Err(Error::DockerResponseServerError { status_code: 409 | 500, .. })
-                if since.elapsed() < REMOVAL_PATIENCE =>
-            {
-                std::thread::sleep(Duration::from_millis(2).max(since.elapsed() / 20));
-            }
-            result => return unless_absent(result).map(drop),
-        }
+        let client = self.endpoint.connect()?;
+        client.patiently(|| client.docker.remove_volume(volume, None::<RemoveVolumeOptions>))
     }
 }

@@ -69,7 +69,7 @@ pub fn home(room: &Room, tools: &Tools) -> Result<PathBuf> {
 }
 
 /// `make` gets the file to write and a folder to work in. The file takes its place only when whole.
-fn made_once(path: PathBuf, make: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
+pub fn made_once(path: PathBuf, make: impl FnOnce(&Path, &Path) -> Result<()>) -> Result<PathBuf> {
     if path.exists() {
         return Ok(path);
     }

@@ -1,10 +1,11 @@
-//! Finds a kernel, and the modules that it needs to reach its disks and the channel.
+//! A kernel, and the modules that it needs to reach its disks and the channel.
 
 use std::collections::BTreeMap;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::KERNEL_VARIABLE;
+use crate::home::create_private_dir;
 use crate::sandbox::drivers::error::{DriverError, Result};
 use crate::sandbox::drivers::programs;
 
@@ -27,25 +28,40 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    /// The user's, or else the distribution's: one for virtual machines if there is one, and the latest.
-    pub fn find() -> Result<Self> {
-        let file = match std::env::var_os(KERNEL_VARIABLE).filter(|value| !value.is_empty()) {
-            Some(chosen) => std::path::absolute(chosen)?,
-            None => {
-                let files = std::fs::read_dir("/boot").into_iter().flatten().flatten();
-                let kernels = files.map(|entry| entry.path()).filter(|it| release(it).is_some());
-                let rank = |file: &PathBuf| {
-                    let is_light =
-                        release(file).is_some_and(|it| it.contains("cloud") || it.contains("kvm"));
-                    (is_light, file.metadata().and_then(|found| found.modified()).ok())
-                };
-                kernels
-                    .max_by_key(rank)
-                    .ok_or_else(|| DriverError::NoKernel("/boot has none".into()))?
-            }
-        };
-        let readable = fs_err::File::open(&file).and_then(|_| fs_err::canonicalize(&file));
+    pub fn at(file: &Path) -> Result<Self> {
+        let readable = fs_err::File::open(file).and_then(|_| fs_err::canonicalize(file));
         Ok(Self { file: readable.map_err(|error| DriverError::NoKernel(error.to_string()))? })
+    }
+
+    pub fn unpacked_in(root: &Path, release: &str) -> Result<Self> {
+        Self::at(&root.join(format!("boot/{PREFIX}{release}")))
+    }
+
+    /// The distribution's: one for virtual machines if there is one, and the latest.
+    pub fn installed() -> Result<Self> {
+        let files = std::fs::read_dir("/boot").into_iter().flatten().flatten();
+        let kernels = files.map(|entry| entry.path()).filter(|it| release(it).is_some());
+        let rank = |file: &PathBuf| {
+            let is_light =
+                release(file).is_some_and(|it| it.contains("cloud") || it.contains("kvm"));
+            (is_light, file.metadata().and_then(|found| found.modified()).ok())
+        };
+        let none =
+            || DriverError::NoKernel("no mirror of Debian is known, and /boot has none".into());
+        Self::at(&kernels.max_by_key(rank).ok_or_else(none)?)
+    }
+
+    /// With the few modules that it needs, laid out as in a package.
+    pub fn copy_to(&self, root: &Path, release: &str) -> Result<()> {
+        let module = |(name, contents)| (format!("lib/modules/{release}/{name}.ko"), contents);
+        let kernel = (format!("boot/{PREFIX}{release}"), fs_err::read(&self.file)?);
+        for (path, contents) in self.modules()?.into_iter().map(module).chain([kernel]) {
+            let path = root.join(path);
+            create_private_dir(path.parent().unwrap_or(root))?;
+            let mut file = fs_err::File::create(path)?;
+            file.write_all(&contents).and_then(|()| file.sync_all())?;
+        }
+        Ok(())
     }
 
     /// Each module's name and contents, in the order of loading.

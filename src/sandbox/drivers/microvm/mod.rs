@@ -3,17 +3,19 @@
 mod disks;
 mod kernel;
 mod qemu;
+mod supply;
 
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use self::kernel::Kernel;
 pub use self::qemu::Launch;
+use self::supply::Supply;
 use super::error::{DriverError, Result};
 use super::placement::Placement;
 use super::relay::{self, holder};
 use super::{Room, generated, programs};
+use crate::home::Home;
 use crate::sandbox::Folder;
 use crate::sandbox::door::Door;
 
@@ -38,17 +40,17 @@ pub struct Tools {
     qemu: PathBuf,
     mkfs_erofs: PathBuf,
     mke2fs: PathBuf,
-    kernel: Kernel,
+    kernel: Supply,
     accelerator: String,
     patience: Duration,
 }
 
 impl Tools {
-    pub fn find() -> Result<Self> {
+    pub fn find(home: &Home) -> Result<Self> {
         let find = |program| programs::find(program, INSTALL);
         let (qemu, mkfs_erofs, mke2fs) =
             (find(qemu::MACHINE.0)?, find("mkfs.erofs")?, find("mke2fs")?);
-        let (kernel, accelerator) = (Kernel::find()?, accelerator()?);
+        let (kernel, accelerator) = (Supply::find(home)?, accelerator()?);
         let seconds = match setting(TIMEOUT_VARIABLE).map(|text| text.parse::<NonZeroU16>()) {
             Some(Ok(seconds)) => seconds.get(),
             Some(Err(_)) => {
@@ -63,22 +65,24 @@ impl Tools {
     }
 
     pub fn describe(&self) -> String {
-        format!("QEMU with {}, and the kernel {}", self.accelerator, self.kernel.file.display())
+        format!("QEMU with {}, and the kernel {}", self.accelerator, self.kernel.describe())
     }
 }
 
 pub fn start(room: &Room) -> Result<Door> {
-    let (tools, options) = (Tools::find()?, &room.record.options);
+    let (tools, options) = (Tools::find(room.home)?, &room.record.options);
+    let (root, home) = (disks::root(room, &tools)?, disks::home(room, &tools)?);
+    let kernel = tools.kernel.into_kernel(room.home, room.note)?;
     let launch = Launch {
-        initramfs: disks::initramfs(room, &tools.kernel)?,
-        root: disks::root(room, &tools)?,
-        home: disks::home(room, &tools)?,
+        initramfs: disks::initramfs(room, &kernel)?,
+        root,
+        home,
         processors: options.cpu.map_or(DEFAULT_PROCESSORS, |cpu| cpu.thousandths.div_ceil(1000)),
         memory_mib: options.memory.map_or(DEFAULT_MEMORY_MIB, |memory| memory.bytes >> 20),
         qemu: tools.qemu,
         accelerator: tools.accelerator,
         patience: tools.patience,
-        kernel: tools.kernel.file,
+        kernel: kernel.file,
     };
     let setup = relay::setup(room, generated::files(room)?, Duration::ZERO);
     relay::start(room, Placement::Microvm, relay::Launch::Microvm(launch), setup)

@@ -11,8 +11,11 @@ use crate::sandbox::drivers::error::{DriverError, Result};
 use crate::sandbox::drivers::programs;
 
 const WORKSPACE_VARIABLE: &str = "OPENSHELL_WORKSPACE";
-/// The last releases of 0.0 have the same commands.
-const VERSIONS: [&str; 2] = ["0.1.", "0.0."];
+const VERSION: &str = "0.1.";
+/// Its last releases have the same commands.
+const EARLY_VERSION: &str = "0.0.";
+/// What it draws around its messages.
+const ORNAMENTS: [&str; 5] = ["Error:", "×", "│", "├─▶", "╰─▶"];
 
 /// The command, tied to one gateway.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +24,8 @@ pub struct Cli {
     pub gateway: String,
     workspace: Option<String>,
     pub is_local: bool,
+    /// It is from before 0.1.
+    pub is_early: bool,
 }
 
 impl Cli {
@@ -30,7 +35,8 @@ impl Cli {
         let printed = programs::output(Command::new(&program).arg("--version"))?;
         let printed = String::from_utf8_lossy(&printed);
         let version = printed.split_whitespace().nth(1).unwrap_or_default();
-        if !VERSIONS.iter().any(|start| version.starts_with(start)) {
+        let is_early = version.starts_with(EARLY_VERSION);
+        if !is_early && !version.starts_with(VERSION) {
             return Err(DriverError::OpenshellVersion(version.into()));
         }
 
@@ -50,13 +56,28 @@ impl Cli {
             gateway: active["name"].as_str().ok_or(DriverError::NoGateway)?.into(),
             workspace: std::env::var(WORKSPACE_VARIABLE).ok(),
             is_local: is_loopback && active["is_remote"] != true,
+            is_early,
         })
     }
 
+    pub fn has_place_of(&self, other: &Self) -> bool {
+        (&self.gateway, &self.workspace) == (&other.gateway, &other.workspace)
+    }
+
     /// `openshell sandbox ARGUMENTS…`
-    pub fn sandbox<S: AsRef<std::ffi::OsStr>>(&self, arguments: &[S]) -> Result<Vec<u8>> {
-        let mut command = Command::new(&self.program);
-        programs::output(self.tie(&mut command).arg("sandbox").args(arguments))
+    pub fn sandbox<S: AsRef<str>>(&self, arguments: &[S]) -> Result<Vec<u8>> {
+        let arguments = arguments.iter().map(AsRef::as_ref);
+        self.run(&["sandbox"].into_iter().chain(arguments).collect::<Vec<_>>())
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Result<Vec<u8>> {
+        let mut result =
+            programs::output(self.tie(&mut Command::new(&self.program)).args(arguments));
+        if let Err(DriverError::Program { complaint, .. }) = &mut result {
+            let words = complaint.split_whitespace().filter(|word| !ORNAMENTS.contains(word));
+            *complaint = words.collect::<Vec<_>>().join(" ");
+        }
+        result
     }
 
     /// Has the command, and any `openshell` that it starts, use our gateway.

@@ -1,6 +1,7 @@
 //! The openshell driver: a sandbox on the user's OpenShell gateway, whatever that runs sandboxes on.
 
 mod cli;
+pub mod files;
 mod policy;
 mod tunnel;
 
@@ -12,10 +13,10 @@ use serde::{Deserialize, Serialize};
 
 use self::cli::Cli;
 pub use self::tunnel::Launch;
-use super::docker::engine::Endpoint;
+use super::docker::Endpoint;
 use super::error::{DriverError, Result};
 use super::placement::Placement;
-use super::{REMOTE_PATIENCE, Room, generated, guest_command, programs, relay};
+use super::{REMOTE_PATIENCE, Room, guest_command, programs, relay};
 use crate::image::Store;
 use crate::sandbox::door::Door;
 
@@ -40,7 +41,11 @@ pub fn start(room: &Room) -> Result<Door> {
         // A name has 19 characters at most, which this just keeps to.
         _ => Place { cli: Cli::for_active_gateway()?, name: format!("dc-{}", room.record.id) },
     };
+    relay::await_earlier(room.folder)?;
     let start = match place.phase()? {
+        Some(phase) if phase == "Error" && place.cli.is_early => {
+            return Err(DriverError::Unstartable(place.name));
+        }
         Some(phase) => {
             // Its gateway has started it again, with a guest that waits for a host of its own.
             if phase == READY {
@@ -51,7 +56,7 @@ pub fn start(room: &Room) -> Result<Door> {
         None => creation(room, &place)?,
     };
     let launch = relay::Launch::Openshell(Launch { place: place.clone(), ssh: ssh()?, start });
-    let setup = relay::setup(room, generated::unmounted(room)?, REMOTE_PATIENCE);
+    let setup = relay::setup(room, files::writable(room)?, REMOTE_PATIENCE);
     relay::start(room, Placement::Openshell(place), launch, setup)
 }
 
@@ -91,6 +96,10 @@ fn reachable_image(room: &Room, cli: &Cli) -> Result<String> {
 }
 
 impl Place {
+    pub fn is_on_chosen_gateway(&self) -> bool {
+        Cli::for_active_gateway().is_ok_and(|chosen| chosen.has_place_of(&self.cli))
+    }
+
     pub fn halt(&self) -> Result<()> {
         match self.phase()?.as_deref() {
             None | Some("Stopped" | "Completed" | "Error" | "Deleting") => Ok(()),
@@ -105,7 +114,10 @@ impl Place {
         }
         self.cli.sandbox(&["delete", &self.name])?;
         let since = Instant::now();
-        while self.phase()?.is_some() && since.elapsed() < DELETION_PATIENCE {
+        while self.phase()?.is_some() {
+            if since.elapsed() > DELETION_PATIENCE {
+                return Err(DriverError::StillThere(self.name.clone()));
+            }
             std::thread::sleep(Duration::from_millis(200));
         }
         Ok(())

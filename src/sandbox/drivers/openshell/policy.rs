@@ -60,3 +60,13 @@ pub fn ensure_no_network(effective: &[u8]) -> Result<()> {
         false => Err(DriverError::HasNetwork(format!("it has the rules {}", rules.join(", ")))),
     }
 }
+
+/// Before 0.1, every sandbox reaches the gateway's model at `inference.local`, with no rule for it.
+pub fn ensure_no_inference(routes: &[u8]) -> Result<()> {
+    let routes = String::from_utf8_lossy(routes);
+    // The second route is for the platform alone.
+    match routes.split("System inference").next().is_some_and(|it| it.contains("Not configured")) {
+        true => Ok(()),
+        false => Err(DriverError::HasNetwork("the gateway has a route for inference.local".into())),
+    }
+}

@@ -4,10 +4,13 @@
 //! can write.
 
 use std::io;
+use std::net::Shutdown;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::process::{Child, Command};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
 use std::time::Duration;
 
 use launchers::layout::CHANNEL_PORT;
@@ -20,6 +23,8 @@ use crate::sandbox::drivers::relay::Engine;
 
 const SSH_CONFIG: &str = "ssh_config";
 const SSH_LOG: &str = "ssh.log";
+/// As often as OpenShell's own supervisor looks for a new policy.
+const POLICY_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -34,11 +39,13 @@ pub struct Tunnel {
     /// The name that OpenShell's configuration gives the sandbox.
     host: String,
     ssh: Option<Child>,
+    /// Dropping it ends the watch on the policy.
+    watching: Option<Sender<()>>,
 }
 
 impl Launch {
     pub fn into_engine(self) -> Tunnel {
-        Tunnel { launch: self, host: String::new(), ssh: None }
+        Tunnel { launch: self, host: String::new(), ssh: None, watching: None }
     }
 }
 
@@ -74,16 +81,39 @@ impl Engine for Tunnel {
 impl Tunnel {
     /// The guest runs nothing until it has been greeted, which comes after this check.
     fn open(&mut self) -> Result<UnixStream> {
-        let Place { cli, name } = &self.launch.place;
-        policy::ensure_no_network(&cli.sandbox(&["get", name, "--policy-only"])?)?;
+        let place = self.launch.place.clone();
+        check_policy(&place)?;
 
         let _ = self.ssh.take().map(|mut earlier| earlier.kill().and_then(|()| earlier.wait()));
         let (ours, theirs) = UnixStream::pair()?;
         let mut ssh = Command::new(&self.launch.ssh);
-        cli.tie(&mut ssh).args(["-F", SSH_CONFIG, "-o", "BatchMode=yes", "-W"]);
+        place.cli.tie(&mut ssh).args(["-F", SSH_CONFIG, "-o", "BatchMode=yes", "-W"]);
         ssh.args([&format!("127.0.0.1:{CHANNEL_PORT}"), "--", &self.host]);
         ssh.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
         self.ssh = Some(ssh.stderr(std::fs::File::create(SSH_LOG)?).spawn()?);
+
+        let (watching, replaced) = mpsc::channel();
+        self.watching = Some(watching);
+        let stream = ours.try_clone()?;
+        thread::Builder::new().spawn(move || watch_policy(&place, &stream, &replaced))?;
         Ok(ours)
+    }
+}
+
+fn check_policy(Place { cli, name }: &Place) -> Result<()> {
+    policy::ensure_no_network(&cli.sandbox(&["get", name, "--policy-only"])?)?;
+    match cli.is_early {
+        true => policy::ensure_no_inference(&cli.run(&["inference", "get"])?),
+        false => Ok(()),
+    }
+}
+
+/// Network rules can be added to a running sandbox. Cutting the stream has the relay find that out
+/// for itself, and stop the sandbox.
+fn watch_policy(place: &Place, stream: &UnixStream, replaced: &Receiver<()>) {
+    while replaced.recv_timeout(POLICY_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+        if matches!(check_policy(place), Err(DriverError::HasNetwork(_))) {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }

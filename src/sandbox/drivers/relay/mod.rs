@@ -73,7 +73,7 @@ pub fn setup(room: &Room, files: Vec<(PathBuf, String)>, patience: Duration) -> 
 
 pub fn start(room: &Room, placement: Placement, launch: Launch, setup: Setup) -> Result<Door> {
     let folder = room.folder;
-    await_end(folder, STOP_PATIENCE)?;
+    await_earlier(folder)?;
     placement.write(folder)?;
 
     let log =
@@ -103,8 +103,13 @@ pub fn stop(folder: &Folder, door: Option<Door>, manner: Manner) -> Result<()> {
 
 /// Removes all that a stopped sandbox has outside its folder.
 pub fn release(folder: &Folder) -> Result<()> {
-    await_end(folder, STOP_PATIENCE)?;
+    await_earlier(folder)?;
     Placement::remove(folder)
+}
+
+/// A sandbox counts as stopped a moment before its relay has finished with the engine.
+pub fn await_earlier(folder: &Folder) -> Result<()> {
+    await_end(folder, STOP_PATIENCE)
 }
 
 /// Waits for the relay, and clears up in its place if it has been killed or has to be.

@@ -5,7 +5,7 @@ use serde_json::json;
 use super::{Setting, Subject};
 use crate::support::claude::Model;
 use crate::support::kiro::shell_call;
-use crate::support::{Outcome, Run, share};
+use crate::support::{Outcome, Run, codex};
 
 const COMMANDS: [&str; 2] = ["touch forbidden", "touch permitted"];
 
@@ -17,16 +17,15 @@ pub fn kiro_is_checked_and_judged(subject: &Subject) {
     assert_judged(subject, run.says("Checking that Kiro CLI obeys its hooks"));
 }
 
-/// In one test, so that it is downloaded once.
+/// In one test, so that it is downloaded and unpacked once.
 pub fn claude_code_is_judged(settings: &[Setting]) {
     let mut earlier: Option<Subject> = None;
     for subject in settings.iter().filter_map(|&setting| Subject::new(setting)) {
-        let downloads = |subject: &Subject| subject.state.join("store/images/v1/downloads");
-        subject.create_dir(&downloads(&subject));
-        for file in
-            earlier.iter().flat_map(|it| std::fs::read_dir(downloads(it)).unwrap().flatten())
-        {
-            share(&file.path(), &downloads(&subject).join(file.file_name()));
+        if let Some(earlier) = &earlier {
+            subject.outside("mkdir -m 700 ~/.defenseclaw ~/.defenseclaw/store").succeeds();
+            let images = earlier.state.join("store/images");
+            let mut link = subject.program("cp");
+            link.arg("-al").arg(images).arg(subject.state.join("store")).run().succeeds();
         }
         subject.rules(&[("deny", "shell", COMMANDS[0])]);
         let model =
@@ -36,6 +35,19 @@ pub fn claude_code_is_judged(settings: &[Setting]) {
         assert!(model.was_told("DefenseClaw denied"));
         earlier = Some(subject);
     }
+}
+
+pub fn codex_is_judged(subject: &Subject) {
+    subject.rules(&[("deny", "shell", COMMANDS[0])]);
+    let server = "[mcp_servers.mine]\ncommand = 'true'\n";
+    subject.write(&subject.home.join(".codex/config.toml"), server);
+    let model = codex::model(COMMANDS.map(codex::shell_call).into());
+    let mut run = subject.online(&["sandbox", "run", "codex", "--name=box", "-p", "Go"]);
+    run.env("OPENAI_API_KEY", "placeholder").env("OPENAI_BASE_URL", model.url());
+    assert_judged(subject, run.args(subject.flags()).run());
+    subject.sandbox("start box").succeeds();
+    let listed = subject.exec("grep -l mine /etc/codex/* | xargs stat -c '%u %n'").stdout;
+    assert_eq!(listed, "0 /etc/codex/config.toml\n0 /etc/codex/requirements.toml\n");
 }
 
 fn assert_judged(subject: &Subject, run: Outcome) {

@@ -55,4 +55,9 @@ pub fn the_agent_directory_cannot_be_changed(subject: &Subject) {
         let owners = subject.exec(&format!("find {INSTALL_DIR} | xargs stat -c %u:%g | sort -u"));
         assert_eq!(owners.stdout, "0:0\n");
     }
+    // Landlock, which guards the settings under OpenShell, does not cover their modes.
+    let closed = subject.exec(&format!("chmod 0 {SETTINGS_FILE}"));
+    assert_eq!(closed.code == Some(0), subject.setting == Setting::Openshell);
+    subject.judge("touch forbidden").exits(2);
+    subject.exec(&format!("chmod 644 {SETTINGS_FILE}"));
 }

@@ -47,8 +47,8 @@ pub fn a_deletion_leaves_nothing(subject: &Subject) {
     let id = subject.box_id();
     let uses_engine = !matches!(subject.setting, Setting::Native | Setting::Microvm);
     let in_engine = || {
-        (subject.docker("ps -a --no-trunc").stdout + &subject.docker("volume ls").stdout)
-            .contains(&id)
+        let lists = ["ps -a --no-trunc", "volume ls", "images"];
+        lists.iter().any(|list| subject.docker(list).stdout.contains(&id))
     };
     assert!(!uses_engine || in_engine());
     assert!(subject.setting == Setting::Native || !subject.helpers().is_empty());

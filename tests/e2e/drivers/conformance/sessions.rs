@@ -70,6 +70,14 @@ pub fn a_session_outlives_gateway_and_transport(subject: &Subject) {
     assert!(!subject.openshell_state().join("overflowed").exists());
 }
 
+pub fn a_signal_to_every_process_leaves_the_sandbox(subject: &Subject) {
+    // It spares the main session, and the engine's own first process.
+    let script = "trap '' TERM; cd /proc; for id in [0-9]*; do
+        grep -qa -e 'guest.lead' -e 'docker-[i]nit' $id/cmdline || kill $id; done 2> /dev/null; echo sent";
+    subject.exec(script).succeeds().prints("sent");
+    subject.exec("true").succeeds();
+}
+
 /// Returns once the script has printed an empty line.
 fn started(subject: &Subject, script: &str) -> Child {
     let mut command = subject.command(&["sandbox", "exec", "box", "bash", "-c", script]);
