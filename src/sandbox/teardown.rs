@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use launchers::tree;
 use serde::Serialize;
 
+use super::drivers::loaded::Loaded;
 use super::lifecycle::Context;
 use super::{Folder, Name, SandboxError};
 use crate::connector::edit::Editor;
@@ -28,6 +29,8 @@ struct Unreviewed {
 #[derive(Serialize)]
 pub struct Teardown {
     pub sandboxes: Vec<Name>,
+    /// Our images in container engines.
+    pub images: Vec<Loaded>,
     /// Entries of the store.
     pub removed: Vec<PathBuf>,
     /// Those that stay for the guards on the host.
@@ -45,7 +48,7 @@ impl Context<'_> {
             guards_host && HOSTS_OWN.iter().any(|own| name.starts_with(own))
         });
         let sandboxes = Folder::all(self.home)?.into_iter().map(|folder| folder.name).collect();
-        Ok(Teardown { sandboxes, removed, kept })
+        Ok(Teardown { sandboxes, images: Loaded::all(self.home), removed, kept })
     }
 
     /// Unless `force`d, work that has not been brought back stops it, with all that it needs in place.
@@ -60,10 +63,18 @@ impl Context<'_> {
         }
         gateway::stop(self.home)?;
 
-        let rest = self.plan_teardown()?;
+        let mut rest = self.plan_teardown()?;
         if let Some(newcomer) = rest.sandboxes.into_iter().next() {
             return Err(SandboxError::Running(newcomer).into());
         }
+        // An engine may be gone for good, which must not keep the user's secrets on the disk.
+        rest.images.retain(|loaded| {
+            let (image, host) = (&loaded.image, &loaded.engine.host);
+            let warn = |error: &_| {
+                (self.note)(&format!("warning: {image} stays in the engine at {host}: {error}"))
+            };
+            loaded.remove().inspect_err(warn).is_ok()
+        });
         rest.removed.iter().try_for_each(|path| tree::remove(path)).map_err(SandboxError::State)?;
         // These go only if they are empty: the user's files, or another product's, may be there.
         let _ = std::fs::remove_dir(self.home.store())

@@ -40,6 +40,9 @@ fn report(teardown: &Teardown, verb: &str, format: Format) -> miette::Result<()>
     for name in &teardown.sandboxes {
         output::line(format_args!("{verb} the sandbox {name}"))?;
     }
+    for loaded in &teardown.images {
+        output::line(format_args!("{verb} {} from {}", loaded.image, loaded.engine.host))?;
+    }
     for path in &teardown.removed {
         output::line(format_args!("{verb} {}", path.display()))?;
     }

@@ -4,6 +4,7 @@ mod choice;
 mod docker;
 mod error;
 mod generated;
+pub mod loaded;
 mod microvm;
 #[cfg_attr(not(target_os = "linux"), path = "no_native.rs")]
 pub mod native;

@@ -8,7 +8,7 @@ use super::bases;
 use super::engine::{DOCKER, Engine, PODMAN};
 use super::subject::{Setting, Subject};
 use crate::support::archive::sha256;
-use crate::support::{Account, eventually, skip, with_input};
+use crate::support::{Account, Run, eventually, skip, with_input};
 
 as_both_accounts!(the_container_is_locked_down_and_its_files_are_the_users);
 
@@ -63,6 +63,21 @@ fn a_link_is_covered_and_not_followed() {
     subject.outside("cat .envrc").prints("private");
     assert_eq!(subject.inside("cat .envrc; rm .envrc").exits(1).stdout, "");
     assert!(subject.project.join(".envrc").is_symlink());
+}
+
+#[test]
+fn teardown_takes_our_images_out_of_the_engine() {
+    let Some(subject) = Subject::new(Setting::Docker) else { return };
+    // An image that no other test has.
+    subject.override_manifest("shell", &json!({ "files": { "/etc/greeting": "to be removed" } }));
+    subject.inside("true").succeeds();
+    let planned = subject.sandbox("teardown --dry-run --json").json();
+    let listing = format!("images --quiet {}", planned["images"][0]["image"].as_str().unwrap());
+    assert_ne!(subject.docker(&listing).stdout, "");
+
+    let mut teardown = subject.command(&["sandbox", "teardown", "-y"]);
+    teardown.env("DOCKER_HOST", "unix:///elsewhere").run().succeeds().prints("Removed localhost/");
+    assert_eq!(subject.docker(&listing).stdout, "");
 }
 
 #[test]

@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::connection::Launch;
 pub use self::endpoint::Endpoint;
+pub use self::engine::unless_absent;
 use super::error::{DriverError, Result};
 use super::placement::Placement;
 use super::{REMOTE_PATIENCE, Room, generated, relay};
@@ -44,7 +45,7 @@ pub fn start(room: &Room) -> Result<Door> {
     } else if room.record.options.cpu.is_some() && !traits.can_limit_cpu {
         return Err(DriverError::NoLimit("--cpu"));
     }
-    let image = endpoint.connect()?.ensure_loaded(room.home, room.image, room.note)?;
+    let image = super::loaded::ensure(&endpoint, room)?;
 
     let name = format!("defenseclaw-{}", room.record.id);
     let patience = if endpoint.is_local() { LOCAL_PATIENCE } else { REMOTE_PATIENCE };

@@ -87,7 +87,7 @@ fn reachable_image(room: &Room, cli: &Cli) -> Result<String> {
     }
     let local = cli.is_local.then(Endpoint::from_env).transpose()?.filter(Endpoint::is_local);
     match local.filter(|endpoint| endpoint.traits().is_ok()) {
-        Some(endpoint) => endpoint.connect()?.ensure_loaded(room.home, room.image, room.note),
+        Some(endpoint) => super::loaded::ensure(&endpoint, room),
         None => {
             let digest = room.image.digest.trim_start_matches("sha256:").chars().take(12).collect();
             Err(DriverError::NotPushed { gateway: cli.gateway.clone(), digest })
