@@ -10,6 +10,8 @@ pub mod digest;
 #[cfg(unix)]
 pub mod egress;
 pub mod enterprise;
+#[cfg(test)]
+mod fuzzing;
 #[cfg_attr(windows, path = "gateway/windows.rs")]
 pub mod gateway;
 pub mod han;

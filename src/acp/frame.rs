@@ -157,3 +157,17 @@ fn is_id(value: &Value) -> bool {
 fn folded(key: &str) -> String {
     key.to_uppercase().to_lowercase()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed() {
+        let seeds = [
+            r#"{"jsonrpc":"2.0","id":1,"method":"fs/read_text_file","params":{"sessionId":"s","path":"/a"}}"#,
+            r#"{"jsonrpc":"2.0","id":"x","result":{"outcome":{"optionId":"a"}}}"#,
+        ];
+        crate::fuzzing::fuzz(&seeds, |line| drop((Frame::parse(line), Remains::of(line))));
+    }
+}

@@ -39,6 +39,10 @@ impl Log {
         sandbox_id: &str,
         events: &[Event],
     ) -> Result<(), AuditError> {
+        self.healing(|| self.append(sandbox, sandbox_id, events))
+    }
+
+    fn append(&self, sandbox: &str, sandbox_id: &str, events: &[Event]) -> Result<(), AuditError> {
         let database = self.database();
         let transaction =
             (events.len() > 1).then(|| database.unchecked_transaction()).transpose()?;

@@ -149,4 +149,13 @@ mod tests {
             assert_eq!(Opening::of(bytes, 5000), Some(Opening::Other));
         }
     }
+
+    #[test]
+    fn fuzzed() {
+        let seeds = [
+            &b"GET http://a.test/ HTTP/1.1\r\nHost: a.test\r\n\r\n"[..],
+            b"\x16\x03\x01\0\x05\x01\0\0\x01\x03",
+        ];
+        crate::fuzzing::fuzz(&seeds, |bytes| drop([80, 443].map(|port| Opening::of(bytes, port))));
+    }
 }

@@ -164,4 +164,12 @@ mod tests {
             prop_assert_eq!(script(&command), format!("{PRELUDE}{command}"));
         }
     }
+
+    #[test]
+    fn fuzzed() {
+        let seeds = ["lint \"${HAN_FILES}\" '$HAN_FILES' $(echo ${HAN_FILES:-.}) # é"];
+        crate::fuzzing::fuzz_text(&seeds, |text| {
+            drop((script(text), takes_files(text), argument(text)))
+        });
+    }
 }

@@ -223,3 +223,24 @@ impl Document {
 fn split(pointer: &str) -> (&str, &str) {
     pointer.rsplit_once('/').unwrap_or(("", pointer))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn fuzzed() {
+        let seeds = [
+            "{\r\n  // a\r\n  \"b\": [1, {\"c\": \"\\u00e9\"},], /* d */ \"e\": {}\r\n}",
+            r#"{"b":[],"e":{"f":1}}"#,
+        ];
+        crate::fuzzing::fuzz_text(&seeds, |text| {
+            if let Ok(Some(mut document)) = Document::parse(text, Dialect::Commented)
+                && document.set("/e/ours", &7).is_ok()
+            {
+                assert_eq!(document.get("/e/ours"), 7);
+                let _ = (document.push("/b", &1), document.remove("/e/f"));
+            }
+        });
+    }
+}

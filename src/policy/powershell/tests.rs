@@ -75,3 +75,10 @@ fn no_name_of_powershells_own_passes_for_a_program() {
         names.filter(|name| Cmdlet::named(name).is_none() && as_bash(&format!("& '{name}'")).1);
     assert_eq!(passed.collect::<Vec<_>>(), [""; 0]);
 }
+
+#[test]
+fn fuzzed() {
+    let seeds =
+        [r#"Get-Content -Path 'a''b',"c`té" | Remove-Item -Force; git log > x 2>&1 && & "d" # e"#];
+    crate::fuzzing::fuzz_text(&seeds, |script| drop(as_bash(script)));
+}

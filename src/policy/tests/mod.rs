@@ -3,6 +3,7 @@
 mod admin;
 mod bash;
 mod built_in;
+mod fuzzed;
 mod limits;
 mod names;
 mod paths;

@@ -201,24 +201,13 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_index_is_refused_or_rewritten_whole() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for version in [3, 4] {
-            let [_, whole] = written_by_git("sha1", version);
-            for _ in 0..5000 {
-                let mut bytes = whole.clone();
-                bytes[random.usize(..whole.len())] = random.u8(..);
-                bytes.truncate(random.usize(..whole.len() * 4));
-                let Some(index) = Index::parse(&bytes, false) else { continue };
-                let Some(again) = index.skipping(|_| true) else { continue };
-                assert!(
-                    Index::parse(&again, false)
-                        .unwrap()
-                        .entries()
-                        .map(|it| it.path)
-                        .eq(index.entries().map(|it| it.path))
-                );
-            }
-        }
+    fn a_fuzzed_index_is_refused_or_rewritten_whole() {
+        let seeds = [3, 4].map(|version| written_by_git("sha1", version)).concat();
+        crate::fuzzing::fuzz(&seeds, |bytes| {
+            let Some(index) = Index::parse(bytes, false) else { return };
+            let Some(again) = index.skipping(|_| true) else { return };
+            let again = Index::parse(&again, false).unwrap();
+            assert!(again.entries().map(|it| it.path).eq(index.entries().map(|it| it.path)));
+        });
     }
 }

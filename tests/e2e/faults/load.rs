@@ -87,7 +87,8 @@ fn a_sandbox_that_stalls_floods_and_sends_nonsense_troubles_no_other() {
     let proxy = format!("127.0.0.1:{PROXY_PORT}");
     let abuse =
         ["sandbox", "run", "shell", "--name", "bad", "--", "./probe", "abuse", HOOK_SOCKET, &proxy];
-    let mut abuser = world.command(&abuse).stdout(Stdio::piped()).spawn().unwrap();
+    let mut abuser =
+        world.command(&abuse).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     let mut said = BufReader::new(abuser.stdout.take().unwrap()).lines();
     assert_eq!(said.next().unwrap().unwrap(), "stalling");
     for _ in 0..short_or_long(20, 2000) {
