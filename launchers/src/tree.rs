@@ -8,6 +8,9 @@ use std::io::{self, ErrorKind};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+/// More than one name, which is all that a folder at the top has.
+const MAX_DESCENT_BYTES: usize = 256;
+
 /// Removes a file, link or folder, if it exists, and follows no link. Nothing else may be changing
 /// the tree, unless it is inside the same sandbox.
 pub fn remove(path: &Path) -> io::Result<()> {
@@ -16,10 +19,14 @@ pub fn remove(path: &Path) -> io::Result<()> {
         Ok(metadata) if metadata.is_dir() => unlock(path)?,
         _ => return fs::remove_file(path),
     }
-    // Each folder's own folders are moved up to the top, so no path grows longer.
-    let mut pending = vec![path.to_owned()];
+    let mut pending = vec![(path.to_owned(), false)];
     let mut moved = 0_u64;
-    while let Some(folder) = pending.pop() {
+    while let Some((folder, is_emptied)) = pending.pop() {
+        if is_emptied {
+            fs::remove_dir(folder)?;
+            continue;
+        }
+        pending.push((folder.clone(), true));
         for entry in fs::read_dir(&folder)? {
             let entry = entry?;
             let mut inner = entry.path();
@@ -28,7 +35,8 @@ pub fn remove(path: &Path) -> io::Result<()> {
                 continue;
             }
             unlock(&inner)?;
-            if folder != path {
+            // A deep folder is moved up to the top, so that no path grows too long.
+            if inner.as_os_str().len() > path.as_os_str().len() + MAX_DESCENT_BYTES {
                 let numbered = std::iter::repeat_with(|| {
                     moved += 1;
                     path.join(moved.to_string())
@@ -38,13 +46,10 @@ pub fn remove(path: &Path) -> io::Result<()> {
                 fs::rename(&inner, &free)?;
                 inner = free;
             }
-            pending.push(inner);
-        }
-        if folder != path {
-            fs::remove_dir(folder)?;
+            pending.push((inner, false));
         }
     }
-    fs::remove_dir(path)
+    Ok(())
 }
 
 fn unlock(folder: &Path) -> io::Result<()> {

@@ -116,12 +116,18 @@ pub enum Policy {
 #[derive(clap::Subcommand)]
 pub enum Render {
     /// The guardian's systemd unit
+    #[command(after_help = "Example:\n  defenseclaw enterprise render systemd")]
     Systemd,
     /// The guardian's launchd property list
+    #[command(after_help = "Example:\n  defenseclaw enterprise render launchd")]
     Launchd,
     /// The PowerShell script that ends an uninstall on Windows, once every profile is clean
+    #[command(after_help = "Example:\n  defenseclaw enterprise render windows-removal")]
     WindowsRemoval,
     /// The command of a hook on Windows
+    #[command(
+        after_help = "Example:\n  defenseclaw enterprise render windows-hook C:/defenseclaw-hook.exe"
+    )]
     WindowsHook {
         /// The path of defenseclaw-hook.exe there
         program: String,

@@ -18,26 +18,35 @@ const NO_PLUGINS: &str = "No plugin is enabled here: `han plugin install --auto`
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Hook: give the agent its guidelines
+    #[command(after_help = "Example:\n  defenseclaw han agent-spawn < event.json")]
     AgentSpawn(Surface),
     /// Hook: give the agent the time
+    #[command(after_help = "Example:\n  defenseclaw han user-prompt-submit < event.json")]
     UserPromptSubmit(Surface),
     /// Hook: run the gates on a tool call, and exit with 2 to block it
+    #[command(after_help = "Example:\n  defenseclaw han pre-tool-use < event.json")]
     PreToolUse(Surface),
     /// Hook: validate the files that a tool changed
+    #[command(after_help = "Example:\n  defenseclaw han post-tool-use < event.json")]
     PostToolUse(Surface),
     /// Hook: validate what the conversation changed, and refuse the stop if that fails
+    #[command(after_help = "Example:\n  defenseclaw han stop < event.json")]
     Stop(Surface),
     /// Serve the plugins' skills and disciplines over MCP, on standard input and output
+    #[command(after_help = "Example:\n  defenseclaw han mcp < requests.jsonl")]
     Mcp,
     /// Show the plugins that are enabled here, and what is wrong with any
+    #[command(after_help = "Example:\n  defenseclaw han list --json")]
     List(Format),
     /// Let the plugins and commands in this project's own files run on this machine
+    #[command(after_help = "Example:\n  defenseclaw han trust")]
     Trust {
         /// Do not ask
         #[arg(short, long)]
         yes: bool,
     },
     /// Take that back
+    #[command(after_help = "Example:\n  defenseclaw han untrust")]
     Untrust,
 }
 

@@ -80,6 +80,8 @@ mod tests {
 
     /// Each command beneath this one whose help lacks an example of it that can be parsed.
     fn without_example(command: &clap::Command, path: &str) -> Vec<String> {
+        // These are the same commands, with the same help.
+        let path = &path.replace("enterprise acp ", "acp ");
         let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
         let examples: Vec<_> = help.lines().filter_map(|it| it.get(it.find(path)?..)).collect();
         let parses = |example: &&str| {
@@ -91,7 +93,7 @@ mod tests {
         let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
         let beneath =
             shown.flat_map(|it| without_example(it, &format!("{path} {}", it.get_name())));
-        (!is_good).then(|| path.into()).into_iter().chain(beneath).collect()
+        (!is_good).then(|| path.clone()).into_iter().chain(beneath).collect()
     }
 
     #[test]

@@ -66,7 +66,8 @@ impl Trial {
         // What is planted in the project is meant to be seen.
         let (Context { home, note }, shield) = (context, &Shield::default());
         let (folder, record) = (&trial.folder, &trial.record);
-        let door = Room { home, folder, lock, record, image, shield, note }.open()?;
+        let begun = record.options.driver.begin(folder, lock, record)?;
+        let door = Room { home, folder, lock, record, image, shield, note }.open(begun)?;
         let watch = gateway::watch(context.home, &trial.record.name, false)?;
         // The sandbox lasts as long as this command's input, which ends with us.
         let script = "mkdir -p \"$1\" && echo && read -r _";

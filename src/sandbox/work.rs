@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::copying::Holder;
 use super::door::{self, Door, Hold};
-use super::drivers::{Manner, Room};
+use super::drivers::{Begun, Manner, Room};
 use super::folder::Lock;
 use super::lifecycle::{self, Context};
 use super::{Folder, Name, Record, SandboxError, network};
@@ -32,6 +32,7 @@ impl Context<'_> {
         image: &Image,
     ) -> miette::Result<Entered> {
         self.conclude(folder)?;
+        let begun = record.options.driver.begin(folder, lock, record)?;
         let request = shield::Request {
             home: self.home,
             project: &record.project,
@@ -46,7 +47,7 @@ impl Context<'_> {
         self.warn(&shield.warnings);
         let room =
             Room { home: self.home, folder, lock, record, image, shield: &shield, note: self.note };
-        let mut entered = enter(room.open()?, record)?;
+        let mut entered = enter(room.open(begun)?, record)?;
         entered.hidden = shield.hidden;
         if record.resolved.is_copy {
             let sent = Holder { folder, record }.copy()?.send()?;
@@ -153,10 +154,10 @@ impl Context<'_> {
 }
 
 impl Room<'_> {
-    pub(super) fn open(&self) -> miette::Result<Door> {
+    pub(super) fn open(&self, begun: Begun) -> miette::Result<Door> {
         super::login::remember(self.record, self.folder).map_err(SandboxError::from)?;
         network::hand_over(self.folder, self.record).map_err(SandboxError::from)?;
-        self.record.options.driver.start(self)
+        begun.start(self)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Builds a native sandbox around this process, and then becomes its init.
 //!
 //! The host starts it in the sandbox's state folder, with a socket on standard input that carries
-//! the [`Plan`] in and the [`Outcome`] out, and then serves as the first request's stream.
+//! the [`Outline`] and [`Plan`] in and the [`Outcome`] out, and then serves as the first request's stream.
 
 pub mod covers;
 mod filesystem;
@@ -21,7 +21,7 @@ use rustix::process::umask;
 use rustix::thread::UnshareFlags;
 
 use self::identity::Identity;
-use self::plan::{During, Failure, Outcome, Plan, Step};
+use self::plan::{During, Failure, Outcome, Outline, Plan, Step};
 use crate::init::{self, Sockets};
 use crate::sys::process::FreshProcess;
 use crate::wire::frame;
@@ -43,8 +43,7 @@ pub fn main() -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
-    let plan = frame::read(&starter).during(Step::Start);
-    match plan.and_then(|plan| build(process, &plan)) {
+    match build(process, &starter) {
         Ok(None) => ExitCode::SUCCESS,
         Ok(Some(sockets)) => match frame::write(&starter, &Outcome::Ok(())) {
             Ok(()) => init::serve(sockets, starter),
@@ -58,14 +57,15 @@ pub fn main() -> ExitCode {
 }
 
 /// Returns twice: with the sockets in the sandbox's first process, and without in its parent.
-fn build(process: FreshProcess, plan: &Plan) -> Result<Option<Sockets>, Failure> {
+fn build(process: FreshProcess, starter: &UnixStream) -> Result<Option<Sockets>, Failure> {
+    let outline: Outline = frame::read(starter).during(Step::Start)?;
     sys::signals::reset();
     // The user's terminal must not reach the sandbox, nor the sandbox it.
     rustix::process::setsid().during(Step::Start)?;
     let user_umask = umask(Mode::from_raw_mode(0o022));
 
     restraints::volunteer_for_oom();
-    let identity = Identity::prepare(&process, plan)?;
+    let identity = Identity::prepare(&process, &outline)?;
     let namespaces = UnshareFlags::NEWNS
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNET
@@ -78,21 +78,22 @@ fn build(process: FreshProcess, plan: &Plan) -> Result<Option<Sockets>, Failure>
         return Ok(None);
     }
 
+    rustix::system::sethostname(outline.hostname.as_bytes()).during(Step::Namespaces)?;
+    sys::network::raise_loopback().during(Step::Network)?;
+
+    let plan: &Plan = &frame::read(starter).during(Step::Start)?;
     // Whoever listens is the peer that the host sees, which is how it finds init to kill it.
     let door = UnixListener::bind(&plan.door).during(Step::Start)?;
     // Until now, standard error was the lock that kept others from taking us for stopped.
     rustix::stdio::dup2_stderr(io::stdout()).during(Step::Start)?;
-    rustix::system::sethostname(plan.hostname.as_bytes()).during(Step::Namespaces)?;
     filesystem::assemble(plan, &identity)?;
-
-    sys::network::raise_loopback().during(Step::Network)?;
     // The agent has no capability, and this network is its own.
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").during(Step::Network)?;
 
     identity.become_agent().during(Step::Privileges)?;
     restraints::limit_tasks(plan.max_tasks).during(Step::Privileges)?;
     landlock_rules::apply(plan).during(Step::Landlock)?;
-    syscall_filter::install(plan.host_id.is_some()).during(Step::Seccomp)?;
+    syscall_filter::install(outline.host_id.is_some()).during(Step::Seccomp)?;
     umask(user_umask);
     Sockets::listen(door, &plan.host_ports).during(Step::Network).map(Some)
 }

@@ -6,11 +6,18 @@ use serde::{Deserialize, Serialize};
 
 use crate::wire::Cover;
 
+/// Enough to make the namespaces, which the guest does while the host looks at the project.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Plan {
+pub struct Outline {
     pub hostname: String,
     /// Set when root starts the sandbox: the unprivileged host id that the agent gets.
     pub host_id: Option<u32>,
+    /// Unless the agent works on a copy.
+    pub project: Option<PathBuf>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Plan {
     /// The image's folders, topmost first.
     pub layers: Vec<PathBuf>,
     /// Files that cover the image's, with their contents.

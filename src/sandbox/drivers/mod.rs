@@ -67,15 +67,34 @@ pub enum Manner {
     Forced,
 }
 
-impl Driver {
+/// A start that has gone as far as it can without the project.
+pub enum Begun {
+    Native(native::Begun),
+    Docker,
+    Microvm,
+    Openshell,
+}
+
+impl Begun {
     /// Starts the guest, which ends by itself unless the returned stream's request keeps it.
     pub fn start(self, room: &Room) -> miette::Result<Door> {
         match self {
-            Self::Native => Ok(native::start(room)?),
+            Self::Native(begun) => Ok(native::start(begun, room)?),
             Self::Docker => Ok(docker::start(room)?),
             Self::Microvm => Ok(microvm::start(room)?),
             Self::Openshell => Ok(openshell::start(room)?),
         }
+    }
+}
+
+impl Driver {
+    pub fn begin(self, folder: &Folder, lock: &Lock, record: &Record) -> miette::Result<Begun> {
+        Ok(match self {
+            Self::Native => Begun::Native(native::begin(folder, lock, record)?),
+            Self::Docker => Begun::Docker,
+            Self::Microvm => Begun::Microvm,
+            Self::Openshell => Begun::Openshell,
+        })
     }
 
     /// Adds covers to a running sandbox's project. One that is there already is no error.

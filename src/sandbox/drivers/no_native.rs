@@ -6,6 +6,7 @@ use launchers::wire::Cover;
 
 use super::{Manner, Room};
 use crate::sandbox::door::Door;
+use crate::sandbox::folder::Lock;
 use crate::sandbox::{Folder, Record};
 
 #[derive(Debug, thiserror::Error, miette::Diagnostic)]
@@ -13,7 +14,13 @@ use crate::sandbox::{Folder, Record};
 #[diagnostic(help("use --driver microvm or --driver docker, and --base pinned"))]
 pub struct NativeError;
 
-pub fn start(_: &Room) -> Result<Door, NativeError> {
+pub struct Begun;
+
+pub fn begin(_: &Folder, _: &Lock, _: &Record) -> Result<Begun, NativeError> {
+    Err(NativeError)
+}
+
+pub fn start(_: Begun, _: &Room) -> Result<Door, NativeError> {
     Err(NativeError)
 }
 

@@ -11,9 +11,9 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 
-use launchers::room::plan::{Failure, LateCovers, Outcome};
+use launchers::room::plan::{Failure, LateCovers, Outcome, Outline};
 use launchers::wire::{Cover, Request, frame};
 use miette::Diagnostic;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -22,6 +22,7 @@ use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::{Manner, Room, UNPRIVILEGED_ID};
 use crate::sandbox::door::{self, Door};
+use crate::sandbox::folder::Lock;
 use crate::sandbox::{Folder, Record, SandboxError};
 use crate::yaml::YamlError;
 
@@ -48,27 +49,45 @@ pub enum NativeError {
     Limit(#[from] cgroup::Unenforceable),
 }
 
-pub fn start(room: &Room) -> Result<Door, NativeError> {
-    let folder = room.folder;
-    give_to_agent(&folder.agent_home())?;
-    launchers::tree::remove(&folder.path().join(door::FILE))?;
+/// A guest that is making its namespaces. It ends when this is dropped.
+pub struct Begun {
+    stream: UnixStream,
+    parent: Child,
+    groups: cgroup::Groups,
+}
+
+pub fn begin(folder: &Folder, lock: &Lock, record: &Record) -> Result<Begun, NativeError> {
     let log =
         std::fs::File::options().append(true).create(true).mode(0o600).open(folder.log_file())?;
-
     let (stream, guest_end) = UnixStream::pair()?;
-    let groups = cgroup::Groups::prepare(room.record)?;
-    let mut parent = groups
-        .command(&room.image.guest)?
+    let groups = cgroup::Groups::prepare(record)?;
+    let parent = groups
+        .command(&record.resolved.guest)?
         .arg(launchers::room::ROLE)
         .current_dir(folder.path())
         .stdin(Stdio::from(OwnedFd::from(guest_end)))
         .stdout(log)
         // If we are killed now, nobody may take the sandbox for stopped while it is still starting.
-        .stderr(room.lock.share()?)
+        .stderr(lock.share()?)
         .spawn()?;
     groups.enter(parent.id())?;
-    // Made while the guest loads.
-    frame::write(&stream, &plan::make(room, host_id())?)?;
+    let project = (!record.resolved.is_copy).then(|| record.project.clone());
+    frame::write(
+        &stream,
+        &Outline { hostname: record.name.to_string(), host_id: host_id(), project },
+    )?;
+    Ok(Begun { stream, parent, groups })
+}
+
+pub fn start(
+    Begun { stream, mut parent, groups }: Begun,
+    room: &Room,
+) -> Result<Door, NativeError> {
+    let folder = room.folder;
+    give_to_agent(&folder.agent_home())?;
+    launchers::tree::remove(&folder.path().join(door::FILE))?;
+    // A guest that has failed already has left its reason.
+    let _ = frame::write(&stream, &plan::make(room)?);
     let outcome: io::Result<Outcome> = frame::read(&stream);
     // It exits as soon as it has forked init.
     parent.wait()?;

@@ -26,11 +26,9 @@ const CPU_TOPOLOGY: &str = "/sys/devices/system/cpu";
 /// Lists the user's keys, whatever the namespace.
 const KEY_LIST: &str = "/proc/keys";
 
-pub fn make(room: &Room, host_id: Option<u32>) -> Result<Plan, NativeError> {
+pub fn make(room: &Room) -> Result<Plan, NativeError> {
     let record = room.record;
     let mut plan = Plan {
-        hostname: record.name.to_string(),
-        host_id,
         layers: room.image.layers.clone(),
         files: generated::files(room)?,
         links: LINKS.iter().map(|&(link, target)| (link.into(), target.into())).collect(),
