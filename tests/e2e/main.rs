@@ -16,6 +16,7 @@ mod image;
 mod network;
 mod policy;
 mod sandbox;
+mod stored;
 mod toolchains;
 mod usage;
 mod workspace;

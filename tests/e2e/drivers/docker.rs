@@ -173,3 +173,26 @@ fn podmans_socket_serves_too() {
     subject.sandbox("delete box --force").succeeds();
     assert_eq!(subject.docker("ps -aq").stdout, "");
 }
+
+#[test]
+fn stored_placements_lead_to_their_container() {
+    let Some(subject) = Subject::new(Setting::Docker) else { return };
+    subject.start_box(&[]);
+    let file = subject.box_folder().join("placement.json");
+    let particulars = [(super::engine::DOCKER.host(), "@ENGINE@"), (subject.box_id(), "@ID@")];
+    let general =
+        particulars.iter().fold(std::fs::read_to_string(&file).unwrap(), |text, (value, mark)| {
+            text.replace(value, mark)
+        });
+    subject.write(&subject.home.join("general"), general);
+    crate::stored::keep("placement.json", &subject.home.join("general"));
+    subject.sandbox("delete box").succeeds();
+
+    for fixture in crate::stored::fixtures("placement.json") {
+        subject.start_box(&[]);
+        let (text, id) = (std::fs::read_to_string(fixture).unwrap(), subject.box_id());
+        subject.write(&file, text.replace("@ENGINE@", &particulars[0].0).replace("@ID@", &id));
+        subject.sandbox("delete box").succeeds();
+        assert!(!subject.docker("ps --all --no-trunc").stdout.contains(&id));
+    }
+}

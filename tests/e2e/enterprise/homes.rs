@@ -206,3 +206,18 @@ fn a_user_whom_the_directory_does_not_list_is_enrolled_by_name() {
     install("").succeeds().prints("ada  kiro  not enrolled");
     assert!(!machine.kiro("ada", "").exists());
 }
+
+#[test]
+fn stored_enrolments_verify() {
+    let Some(machine) = Machine::with(&[("ada", CURRENT)]) else { return };
+    machine.run("install").succeeds();
+    let id = machine.home("ada").metadata().unwrap().uid();
+    let file = machine.path(&format!("/etc/defenseclaw/hook-guardian/users/{id}.json"));
+    crate::stored::keep("enrolment.json", &file);
+    for fixture in crate::stored::fixtures("enrolment.json") {
+        fs::copy(fixture, &file).unwrap();
+        assert_eq!(machine.rows("verify"), ["ada 2.27.1"]);
+    }
+    fs::write(file, "").unwrap();
+    machine.run("verify").exits(1);
+}

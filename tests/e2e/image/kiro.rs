@@ -159,3 +159,17 @@ fn a_pin_that_cannot_work_is_refused() {
     pin("kiro", "9.1.0").says("plain HTTP");
     assert!(!world.state.join("store/pins/kiro.json").exists());
 }
+
+#[test]
+fn stored_pins_hold() {
+    let world = own_world();
+    let _release = serve_release(&world);
+    image(&world, &["pin", "kiro", "9.1.0"]).run().succeeds();
+    let file = world.state.join("store/pins/kiro.json");
+    crate::stored::keep("pin.json", &file);
+    for fixture in crate::stored::fixtures("pin.json") {
+        fs::copy(fixture, &file).unwrap();
+        let manifest = Manifest::load(&Home::open(&world.state).unwrap(), "kiro").unwrap();
+        assert_eq!(manifest.version.unwrap(), "9.1.0");
+    }
+}

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::lab;
 use super::site::{Heard, Reply, Site, header, host, reply, with_header};
+use crate::stored;
 use crate::support::{Outcome, Server, World, kiro};
 
 const CLIENT: &str = "import json, os, sys, urllib.request as web
@@ -153,4 +154,26 @@ fn a_client_that_rejects_our_certificate_is_told_of_the_flag() {
     start_kiro(&world, &format!("{own_roots} --login-inside"));
     client(&world, "login", "us-east-1").prints("welcome, login 1");
     assert_eq!(world.files_with("-token-number-"), ["tokens"]);
+}
+
+#[test]
+fn stored_logins_work() {
+    let Some(world) = lab::enter() else { return };
+    let site = Site::in_lab(service());
+    world.install_kiro();
+    start_kiro(&world, "--safe");
+    client(&world, "login", "us-east-1").succeeds();
+    let file = world.state.join("store/sandboxes/box/login.json");
+    stored::keep("login.json", &file);
+
+    for fixture in stored::fixtures("login.json") {
+        world.run(&["gateway", "stop"]).succeeds();
+        let text = std::fs::read_to_string(fixture).unwrap();
+        world.write(&file, &text);
+        let stand_in = text.split('"').find(|word| word.contains("dcstandin")).unwrap();
+        world.exec(&format!(
+            "curl -H 'Authorization: {stand_in}' https://runtime.us-east-1.kiro.dev/"
+        ));
+        assert_eq!(header(&site.last(), "authorization"), "real-access-token-number-1");
+    }
 }
