@@ -94,7 +94,8 @@ impl Guard {
             (is_new_build || self.state.skipped.contains(path.as_os_str())).then_some(Reason::Build)
         };
         let is_whole = start.file_name().is_none();
-        let plain = is_whole.then(|| PlainFolders::read(&self.folder)).unwrap_or_default();
+        let plain =
+            if is_whole { PlainFolders::read(&self.folder) } else { PlainFolders::default() };
         let visit = &mut |root: &mut Root, folder: &Path| {
             self.events.watch(root, folder, Place::Project(folder.into()));
             plain.subfolders(root, folder)

@@ -1,6 +1,7 @@
 //! Load, kills and damage. `LONG_FORM=1 cargo test --release faults` runs them at full size.
 
 mod damage;
+mod engines;
 mod kills;
 mod load;
 mod races;
