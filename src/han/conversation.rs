@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::call::V3_SESSION_PREFIX;
 use super::report::Finding;
 use super::round::Round;
-use super::walk::Tree;
+use super::walk::{self, Tree};
 use super::{Call, Event, Store, cache};
 use crate::digest::Digest;
 
@@ -139,10 +139,7 @@ impl Conversation {
         if let Some(before) = checks_all.then(|| Ok(Tree::new())).or_else(baseline) {
             match before.as_ref().and_then(|before| Ok((before, round.tree().as_ref()?))) {
                 Ok((before, now)) => {
-                    let differing =
-                        now.iter().filter(|(path, state)| before.get(*path) != Some(state));
-                    let deleted = before.iter().filter(|(path, _)| !now.contains_key(*path));
-                    changed.extend(differing.chain(deleted).map(|(path, _)| path.clone()));
+                    changed.extend(walk::differences(before, now).into_iter().cloned())
                 }
                 Err(cause) => {
                     round.complain(format!("changes made by commands are not checked: {cause}"))

@@ -61,7 +61,7 @@ fn perform(round: &Round, task: &Task, input: &[u8], preparations: &Preparations
     }
 
     let hook = (task.plugin.name().into(), task.hook.name.clone());
-    results.findings.extend(preparations.get(hook, || prepare(round, task)));
+    results.findings.extend(preparations.get(&hook, || prepare(round, task)));
     if !results.findings.is_empty() {
         return results;
     }

@@ -1,13 +1,13 @@
 //! Works out where a hook runs, and on which files.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use fast_glob::glob_match;
 
 use super::catalog::{Hook, Override, Plugin};
 use super::round::Round;
-use super::site::{self, Ending};
+use super::site::{self, Ending, Entry};
 use super::{Event, cache, script, walk};
 
 const DIR_TEST_LIMIT: Duration = Duration::from_secs(10);
@@ -80,7 +80,7 @@ pub fn tasks<'a>(
     let here = walk::join(&round.cwd, "");
     let no_file = (files.is_empty() || event == Event::Stop).then_some((here.as_str(), false));
 
-    let (mut drafts, mut applies) = (BTreeMap::new(), HashMap::new());
+    let (mut drafts, mut applies) = (BTreeMap::new(), BTreeMap::new());
     for (path, is_file) in files.iter().map(|file| (file.as_str(), true)).chain(no_file) {
         for folder in
             walk::folders_of(path).filter(|it| it.is_empty() || !hook.dirs_with.is_empty())
@@ -117,13 +117,11 @@ fn has(round: &Round, folder: &str, marker: &str) -> bool {
     let (name, rest) =
         marker.split_once('/').map_or((marker, None), |(name, rest)| (name, Some(rest)));
     let entries = round.entries(folder);
-    // A stop tries every plugin's markers, and nearly all end in plain text that rules a name out.
-    let ending =
-        name.rsplit(['*', '?', ']', '}', '\\', '!']).next().filter(|_| !name.starts_with('!'));
-    let ending = ending.unwrap_or_default();
-    let mut matching = entries
-        .iter()
-        .filter(|entry| entry.name.ends_with(ending) && glob_match(name, &entry.name));
+    // A stop tries every plugin's markers, and nearly all end in a letter that rules most names out.
+    let last =
+        name.bytes().next_back().filter(|it| it.is_ascii_alphanumeric() && !name.starts_with('!'));
+    let may_match = |entry: &&Entry| last.is_none() || entry.name.bytes().next_back() == last;
+    let mut matching = entries.iter().filter(may_match).filter(|it| glob_match(name, &it.name));
     matching.any(|entry| rest.is_none_or(|rest| has(round, &walk::join(folder, &entry.name), rest)))
 }
 

@@ -1,7 +1,7 @@
 //! What the hooks of one event share: a deadline, a log, and what has been looked up already.
 
-use std::collections::HashMap;
-use std::hash::Hash;
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -31,15 +31,22 @@ pub struct Round<'a> {
 }
 
 /// Works each value out once, however many threads ask for it.
-pub struct Memo<K, V>(Mutex<HashMap<K, Arc<OnceLock<V>>>>);
+pub struct Memo<K, V>(Mutex<BTreeMap<K, Arc<OnceLock<V>>>>);
 
-impl<K: Eq + Hash, V: Clone> Memo<K, V> {
+impl<K: Ord, V: Clone> Memo<K, V> {
     pub fn new() -> Self {
         Self(Mutex::default())
     }
 
-    pub fn get(&self, key: K, make: impl FnOnce() -> V) -> V {
-        let cell = lock(&self.0).entry(key).or_default().clone();
+    pub fn get<Q>(&self, key: &Q, make: impl FnOnce() -> V) -> V
+    where
+        Q: Ord + ToOwned<Owned = K> + ?Sized,
+        K: Borrow<Q>,
+    {
+        let mut cells = lock(&self.0);
+        let known = cells.get(key).cloned();
+        let cell = known.unwrap_or_else(|| cells.entry(key.to_owned()).or_default().clone());
+        drop(cells);
         cell.get_or_init(make).clone()
     }
 }
@@ -102,7 +109,7 @@ impl<'a> Round<'a> {
     }
 
     pub fn entries(&self, folder: &str) -> Arc<Vec<Entry>> {
-        self.listings.get(folder.into(), || {
+        self.listings.get(folder, || {
             let entries = self.bridge.site.entries(&self.place_of(folder));
             let complain = |cause| self.complain(format!("cannot list the project: {cause}"));
             entries.map_err(complain).unwrap_or_default().into()
@@ -110,7 +117,7 @@ impl<'a> Round<'a> {
     }
 
     pub fn overrides_in(&self, folder: &str) -> Arc<Overrides> {
-        self.overrides.get(folder.into(), || {
+        self.overrides.get(folder, || {
             let (Bridge { catalog, site, project, .. }, mut problems) = (self.bridge, Vec::new());
             let overrides = catalog.overrides_in(*site, project, folder, &mut problems);
             problems.into_iter().for_each(|problem| self.complain(problem));
@@ -142,7 +149,7 @@ impl<'a> Round<'a> {
         files: &[String],
         input: &'i [u8],
     ) -> Result<Job<'i>, String> {
-        let root = self.plugin_roots.get(plugin.root.clone(), || match plugin.origin {
+        let root = self.plugin_roots.get(&plugin.root, || match plugin.origin {
             Origin::Project => Ok(plugin.root.clone()),
             Origin::User => self.bridge.site.provide(&plugin.root).map_err(|e| e.to_string()),
         })?;

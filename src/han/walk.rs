@@ -32,9 +32,24 @@ pub fn plugin(files: &dyn Files, root: &Path) -> io::Result<Tree> {
     walk(files, root, false, None)
 }
 
+/// The paths that are in only one of the trees, or differ between them.
+pub fn differences<'t>(before: &'t Tree, now: &'t Tree) -> Vec<&'t String> {
+    let (mut old, mut found) = (before.iter().peekable(), Vec::new());
+    for entry in now {
+        while let Some((deleted, _)) = old.next_if(|(path, _)| *path < entry.0) {
+            found.push(deleted);
+        }
+        if old.next_if(|(path, _)| *path == entry.0) != Some(entry) {
+            found.push(entry.0);
+        }
+    }
+    found.extend(old.map(|(deleted, _)| deleted));
+    found
+}
+
 /// The path of `name` in `folder`, which is empty for the top.
 pub fn join(folder: &str, name: &str) -> String {
-    if folder.is_empty() { name.into() } else { format!("{folder}/{name}") }
+    if folder.is_empty() { name.into() } else { [folder, name].join("/") }
 }
 
 /// The folders that `path` is in, the nearest first and the top last.

@@ -16,10 +16,13 @@ pub fn run() {
     fs::write(bench.project.join("passed.0"), "").unwrap();
     let write =
         |path| json!({ "tool_name": "write", "tool_input": { "path": path, "content": "" } });
-    let event = |name, event, mut payload: Value| {
-        payload["session_id"] = "benchmark".into();
+    let event = |name: &'static str, event, mut payload: Value| {
+        payload["session_id"] = if name.contains("idle") { "idle" } else { "benchmark" }.into();
         Contender::new(name, bench.command(&["han", event])).with_input(payload.to_string())
     };
+    // The idle conversation changes no file.
+    let mut start = bench.command(&["han", "agent-spawn"]);
+    assert!(start.env("HAN_SESSION_ID", "idle").output().unwrap().status.success());
     let contenders = vec![
         Contender::new("/bin/true", bench.program("/bin/true")),
         event("a prompt", "user-prompt-submit", json!({ "prompt": "Go on" })),
@@ -27,6 +30,7 @@ pub fn run() {
         event("after a write", "post-tool-use", write("src/module-0/file-0.rs")),
         event("a cached file", "post-tool-use", write("passed.0")),
         event("a stop", "stop", json!({})),
+        event("an idle stop", "stop", json!({})),
     ];
     race("One Han event with nothing to run (150 plugins, 200-file project)", 300, contenders);
 }
