@@ -73,7 +73,7 @@ impl Drivers {
         let contenders = contenders.map(|(name, command)| Contender::new(name, command));
         let title =
             format!("microvm ({}): start a sandbox, run `true`, remove it", self.accelerator);
-        race(&title, 5, contenders.into());
+        race(&title, 7, contenders.into());
         let send = format!("until ls /dev/vport*; do :; done; {} > $(ls /dev/vport*)", zeroes(128));
         let send = self.bare_machine("send", &send);
         report(hook, native_hook, channel, median_rate(send));
@@ -103,7 +103,8 @@ impl Drivers {
         let kernel =
             doctor.split_whitespace().find(|word| word.contains("/vmlinuz")).unwrap().to_owned();
         move || {
-            let processor = if self.accelerator == "tcg" { "max" } else { "host" };
+            let processor =
+                if self.accelerator == "tcg" { "max,erms=off,fsrm=off,la57=off" } else { "host" };
             let settings = format!(
                 "-machine q35,smm=off,sata=off,smbus=off,vmport=off -accel {} -cpu {processor} -smp 2 -m 4096 \
                  -nodefaults -display none -no-reboot -serial null -kernel {kernel} -initrd {}.cpio \
@@ -128,7 +129,7 @@ impl Drivers {
         measured
     }
 
-    /// The medians of a hook and of a program that does nothing, in milliseconds.
+    /// The medians of a hook and of `/bin/true` beside it, in milliseconds.
     fn hook(&self) -> (f64, f64) {
         let printed = self.bench.run(&["sandbox", "exec", "bench", "benchmark", INSIDE]);
         let (hook, floor) = printed.trim().split_once(' ').unwrap();
@@ -173,21 +174,21 @@ pub fn hooks_inside() {
         "tool_input": { "command": "cargo test --workspace 2>&1 | tail -n 20 > target/summary.txt" },
     });
     fs::write("/tmp/payload", payload.to_string()).unwrap();
-    let time = |args: &[&str]| {
-        let mut hook = Command::new("/usr/local/lib/defenseclaw/bin/defenseclaw-hook");
-        hook.args(args).stdin(fs::File::open("/tmp/payload").unwrap()).stderr(Stdio::null());
+    let time = |program: &str| {
+        let mut hook = Command::new(program);
+        hook.arg("--connector=kiro").stdin(fs::File::open("/tmp/payload").unwrap());
         let started = Instant::now();
-        assert_eq!(hook.status().unwrap().success(), !args.is_empty());
+        assert!(hook.status().unwrap().success());
         started.elapsed().as_secs_f64() * 1000.0
     };
-    // With no argument, it starts and asks nobody.
-    let (hooks, floors) = (0..300).map(|_| (time(&["--connector=kiro"]), time(&[]))).unzip();
+    let hook = "/usr/local/lib/defenseclaw/bin/defenseclaw-hook";
+    let (hooks, floors) = (0..300).map(|_| (time(hook), time("/bin/true"))).unzip();
     println!("{} {}", median(hooks), median(floors));
 }
 
 fn report(hook: (f64, f64), native: (f64, f64), channel: f64, raw: f64) {
-    println!("  a hook     {:8.2} ms, of which {:.2} ms is its process", hook.0, hook.1);
-    println!("  on native  {:8.2} ms, of which {:.2} ms is its process", native.0, native.1);
+    println!("  a hook     {:8.2} ms, beside {:.2} ms for /bin/true", hook.0, hook.1);
+    println!("  on native  {:8.2} ms, beside {:.2} ms for /bin/true", native.0, native.1);
     println!(
         "  the channel{channel:8.0} MB/s, {:.2}x the raw transport's {raw:.0}\n",
         channel / raw

@@ -27,6 +27,11 @@ pub const MACHINE: (&str, &str, &str) = if cfg!(target_arch = "aarch64") {
     ("qemu-system-x86_64", "q35,smm=off,sata=off,smbus=off,vmport=off", "ttyS0")
 };
 
+/// With the first two features Linux copies memory by an instruction that QEMU emulates a byte at a
+/// time, and the third adds a level to every walk of the page tables.
+const EMULATED_PROCESSOR: &str =
+    if cfg!(target_arch = "aarch64") { "max" } else { "max,erms=off,fsrm=off,la57=off" };
+
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
     pub qemu: PathBuf,
@@ -52,7 +57,7 @@ impl Launch {
 
     fn arguments(&self) -> Vec<OsString> {
         let (_, machine, console) = MACHINE;
-        let processor = if self.accelerator == "tcg" { "max" } else { "host" };
+        let processor = if self.accelerator == "tcg" { EMULATED_PROCESSOR } else { "host" };
         // A comma in a value is written twice.
         let drive = |id, file: &Path, more| {
             let file = file.to_string_lossy().replace(',', ",,");
