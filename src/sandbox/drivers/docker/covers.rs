@@ -40,6 +40,11 @@ impl Place {
     pub fn cover(&self, covers: Vec<Cover>) -> Result<()> {
         let client = self.endpoint.connect()?;
         let Client { docker, runtime } = &client;
+        // The agent's own call waits for such a one. Unlike the others, nobody would try it again after a
+        // kill of ours, and so end the pause.
+        if covers.iter().all(|cover| cover.writable) {
+            return self.run_mounter(&client, covers);
+        }
         // A container takes a moment to start, in which a watcher inside would read a new secret.
         // Without cgroups an engine cannot pause, and after a kill of ours it has done so already.
         let _ = runtime.block_on(docker.pause_container(&self.container));

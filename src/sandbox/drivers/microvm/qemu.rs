@@ -57,7 +57,11 @@ impl Launch {
 
     fn arguments(&self) -> Vec<OsString> {
         let (_, machine, console) = MACHINE;
-        let processor = if self.accelerator == "tcg" { EMULATED_PROCESSOR } else { "host" };
+        // At a random address, a program would be translated anew each time that it starts.
+        let (processor, layout) = match &*self.accelerator {
+            "tcg" => (EMULATED_PROCESSOR, "norandmaps "),
+            _ => ("host", ""),
+        };
         // A comma in a value is written twice.
         let drive = |id, file: &Path, more| {
             let file = file.to_string_lossy().replace(',', ",,");
@@ -72,7 +76,10 @@ impl Launch {
             ("-display", "none".into()),
             ("-nic", "none".into()),
             ("-serial", format!("file:{CONSOLE_LOG}")),
-            ("-append", format!("console={console} quiet panic=-1 reboot=t -- {MICROVM_ROLE}")),
+            (
+                "-append",
+                format!("console={console} {layout}quiet panic=-1 reboot=t -- {MICROVM_ROLE}"),
+            ),
             ("-drive", drive("root", &self.root, "readonly=on")),
             ("-device", "virtio-blk-pci,drive=root".into()),
             ("-drive", drive("home", &self.home, "discard=unmap")),

@@ -79,7 +79,7 @@ pub fn prepare_settings(subject: &Subject) {
         (&format!("{han}/.claude-plugin/marketplace.json"), plugins.to_string()),
         (&format!("{han}/p/han-plugin.yml"), format!("hooks: {{lint: {{command: '{command}'}}}}")),
         (&format!("{han}/p/own"), "the plugin's file".into()),
-        (".config/pip/pip.conf", "[global]\ntimeout = 4711\n".into()),
+        (".pip/pip.conf", "[global]\ntimeout = 4711\n".into()),
         (".cargo/config.toml", "[net]\nretry = 4712\n".into()),
     ] {
         subject.write(&subject.home.join(path), text);
