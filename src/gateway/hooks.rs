@@ -12,7 +12,7 @@ use tokio::time::{Instant, timeout};
 
 use super::judging::{self, Judged, MAX_CALL_BYTES, SMALL_CALL_BYTES};
 use super::watch::Watched;
-use super::{approvals, han, keeper, lock, protocol};
+use super::{approvals, han, keeper, lock, protocol, tidings};
 use crate::audit::{Event, Kind};
 use crate::policy::Effect;
 
@@ -35,7 +35,8 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
                 .await;
         }
         if han::is_mcp(&call) {
-            return han::serve(&sandbox, None, call, &mut stream, arrived.into()).await;
+            let reply = han::reply(&sandbox, None, call, &mut stream, arrived.into()).await?;
+            return protocol::write(&mut stream, &reply).await;
         }
         let _room;
         (for_han, _room) = match sandbox.record.options.han {
@@ -91,10 +92,11 @@ pub async fn serve(sandbox: Arc<Watched>, stream: UnixStream) -> io::Result<()> 
         // Before the reply, which would let the agent go on.
         sandbox.raise_alarm("tamper", &event.subject, what, response).await;
     }
-    if let (HookReply::Allow, Some((call, _room))) = (&reply, for_han)
+    if let (HookReply::Allow | HookReply::Answer { .. }, Some((call, _room))) = (&reply, for_han)
         && let event @ Some(_) = crate::han::Event::named(&event.event)
     {
-        return han::serve(&sandbox, event, call, &mut stream, arrived.into()).await;
+        let hans = han::reply(&sandbox, event, call, &mut stream, arrived.into()).await?;
+        return protocol::write(&mut stream, &tidings::join(reply, hans)).await;
     }
     protocol::write(&mut stream, &reply).await
 }

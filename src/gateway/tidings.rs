@@ -11,6 +11,18 @@ fn inform(stdout: String) -> HookReply {
     HookReply::Answer { status: 0, stdout, stderr: String::new() }
 }
 
+/// Han's reply, with whatever ours had to tell.
+pub fn join(ours: HookReply, mut hans: HookReply) -> HookReply {
+    if let HookReply::Answer { stdout: notice, .. } = ours
+        && let HookReply::Answer { status, stdout, stderr } = &mut hans
+    {
+        // After any other status, the agent reads standard error alone.
+        let read = if *status == 0 { stdout } else { stderr };
+        read.insert_str(0, &format!("{notice}\n"));
+    }
+    hans
+}
+
 /// What Kiro has yet to hear. Nothing that its hook says after a tool reaches the model, so this
 /// waits for its next call or prompt.
 #[derive(Default)]

@@ -31,17 +31,16 @@ pub fn is_mcp(call: &[u8]) -> bool {
     frame::decode(call).is_ok_and(|call: HookCall| call.connector == HAN_MCP)
 }
 
-/// Answers a hook that was allowed, or with no `event` a line for the MCP server.
-pub async fn serve(
+/// The reply to a hook that was allowed, or with no `event` to a line for the MCP server.
+pub async fn reply(
     sandbox: &Arc<Watched>,
     event: Option<Event>,
     call: Vec<u8>,
     stream: &mut BufReader<UnixStream>,
     arrived: Instant,
-) -> io::Result<()> {
+) -> io::Result<HookReply> {
     let Some(user) = sandbox.record.options.han.clone() else {
-        return protocol::write(stream, &HookReply::Block("This sandbox has no --han.".into()))
-            .await;
+        return Ok(HookReply::Block("This sandbox has no --han.".into()));
     };
     // Until a tool has run, the hook keeps its own deadline, by which it fails closed.
     let patience = event.unwrap_or(Event::PreToolUse).patience();
@@ -65,7 +64,7 @@ pub async fn serve(
     let Answer { status, stdout, stderr } = tokio::select! {
         answer = working => answer?,
         // The agent has stopped waiting.
-        _ = stream.read_u8() => return { guest.interrupt(); Ok(()) },
+        _ = stream.read_u8() => return { guest.interrupt(); Err(io::ErrorKind::BrokenPipe.into()) },
     };
     if let Some(event) =
         event.filter(|&event| status != 0 || event == Event::Stop && !stdout.is_empty())
@@ -75,7 +74,7 @@ pub async fn serve(
         // Han's own log has it too.
         let _ = sandbox.record(&entry.denied("han", findings.trim_end()));
     }
-    protocol::write(stream, &HookReply::Answer { status, stdout, stderr }).await
+    Ok(HookReply::Answer { status, stdout, stderr })
 }
 
 fn answer(

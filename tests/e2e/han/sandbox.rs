@@ -161,3 +161,15 @@ fn kiro_gets_the_sandboxs_server_of_skills_in_the_place_of_the_hosts() {
     assert_eq!(servers(&["--han"])["defenseclaw-han"]["args"], json!(["han-mcp"]));
     assert!(servers(&[])["defenseclaw-han"].is_null());
 }
+
+#[test]
+fn a_network_notice_does_not_take_the_place_of_hans_answer() {
+    let han = Han::new(Place::Sandbox);
+    han.hook("p", json!({ "command": "true" }));
+    let input = json!({ "command": "curl" });
+    han.before("shell", input.clone()).succeeds();
+    han.rules(&[("deny", "web_fetch", "refused.test")]);
+    han.exec("curl -s https://refused.test");
+    han.after("shell", input).succeeds();
+    han.prompt().prints("web_fetch").prints("Current local time");
+}
