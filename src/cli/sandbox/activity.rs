@@ -61,6 +61,10 @@ pub fn show(home: &Home, args: Activity) -> miette::Result<()> {
                 seen = seen.max(end);
                 std::thread::sleep(FOLLOW_INTERVAL);
             }
+            None if seen == 0 && !args.json => {
+                output::note("Nothing has been logged that matches.");
+                return Ok(());
+            }
             None => return Ok(()),
         }
     }
@@ -73,7 +77,11 @@ fn print(Entry { time, sandbox, event, .. }: &Entry) -> miette::Result<()> {
     let line =
         format!("{time}  {sandbox}  {verdict:5}  {:10}  {what}  {}", event.kind, event.subject);
     output::line(line.trim_end())?;
-    event.reason.iter().try_for_each(|reason| output::line(format_args!("    {reason}")))
+    event
+        .reason
+        .iter()
+        .filter(|reason| **reason != event.subject)
+        .try_for_each(|reason| output::line(format_args!("    {reason}")))
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
