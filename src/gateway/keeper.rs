@@ -67,6 +67,8 @@ pub async fn listen(sandbox: Arc<Watched>) {
     let mut last_failure = None;
     loop {
         let failure = with_guard(&sandbox, Guard::hear).await.err();
+        // Nothing can be mounted in a sandbox that has just ended, and nothing need be.
+        let failure = failure.filter(|_| !has_stopped(&sandbox));
         if let Some(cause) = failure.as_ref().filter(|_| failure != last_failure) {
             tell(
                 &sandbox,
@@ -88,10 +90,17 @@ pub async fn prepare_for_call(sandbox: &Arc<Watched>) -> Result<(), String> {
 
 /// The same for a command that is about to look at the project. The sandbox may just have stopped.
 pub async fn settle(sandbox: &Arc<Watched>) -> Result<(), String> {
-    match door::is_running(&sandbox.folder) {
-        Ok(false) => conclude(sandbox).await,
-        _ => prepare_for_call(sandbox).await,
+    if !has_stopped(sandbox) {
+        let prepared = prepare_for_call(sandbox).await;
+        if prepared.is_ok() || !has_stopped(sandbox) {
+            return prepared;
+        }
     }
+    conclude(sandbox).await
+}
+
+fn has_stopped(sandbox: &Watched) -> bool {
+    matches!(door::is_running(&sandbox.folder), Ok(false))
 }
 
 /// The answer to a call, if it is the witness's.

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::WorkspaceError;
 use super::error::Result;
+use crate::harness::manifest::Format;
 use crate::home::Home;
 use crate::yaml;
 
@@ -40,19 +41,6 @@ struct Table {
     templates: Patterns,
     protected: Patterns,
     build_folders: HashSet<String>,
-}
-
-/// The only version of the tables so far.
-#[derive(Deserialize)]
-#[serde(try_from = "u32")]
-pub struct Format;
-
-impl TryFrom<u32> for Format {
-    type Error = &'static str;
-
-    fn try_from(version: u32) -> std::result::Result<Self, Self::Error> {
-        (version == 1).then_some(Self).ok_or("this DefenseClaw reads format 1")
-    }
 }
 
 pub struct Rules {
@@ -145,8 +133,9 @@ impl Rules {
         self.writable.matches(path)
     }
 
-    pub fn has_writable(&self) -> bool {
-        self.writable.0.is_some()
+    /// As a `.gitignore` would have them.
+    pub fn writable_lines(&self) -> impl Iterator<Item = &str> {
+        self.writable.lines.iter().map(String::as_str)
     }
 
     /// Each pattern as its names.
@@ -235,7 +224,10 @@ fn ends_with(path: &Path, patterns: &[String]) -> bool {
 }
 
 /// Patterns from the command line, read as lines of a `.gitignore` are.
-struct Globs(Option<Gitignore>);
+struct Globs {
+    lines: Vec<String>,
+    matcher: Option<Gitignore>,
+}
 
 impl Globs {
     fn new(patterns: &[String]) -> Result<Self> {
@@ -244,16 +236,21 @@ impl Globs {
             cause: error.to_string(),
         };
         let mut builder = GitignoreBuilder::new(".");
+        let mut lines = Vec::new();
         for pattern in patterns {
             let line =
                 pattern.strip_prefix("./").map_or(pattern.clone(), |rest| format!("/{rest}"));
-            builder.add_line(None, line.trim_end_matches('/')).map_err(|e| invalid(pattern, e))?;
+            let line = line.trim_end().trim_end_matches('/');
+            builder.add_line(None, line).map_err(|e| invalid(pattern, e))?;
+            lines.push(line.into());
         }
         let built = patterns.first().map(|first| builder.build().map_err(|e| invalid(first, e)));
-        built.transpose().map(Self)
+        Ok(Self { lines, matcher: built.transpose()? })
     }
 
     fn matches(&self, path: &Path) -> bool {
-        self.0.as_ref().is_some_and(|it| it.matched_path_or_any_parents(path, false).is_ignore())
+        self.matcher
+            .as_ref()
+            .is_some_and(|it| it.matched_path_or_any_parents(path, false).is_ignore())
     }
 }

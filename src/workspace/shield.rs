@@ -1,5 +1,6 @@
 //! Makes a live project ready for an agent: one walk gives the undo point and all that is covered.
 
+use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use super::aside::Aside;
 use super::error::Result;
 use super::git::config::Config;
 use super::git::private::{self, EXCLUDE_FILE};
-use super::git::{Repositories, Tracked};
+use super::git::{Repositories, Tracked, index};
 use super::guard::cover::Coverer;
 use super::guard::git_work::PRIVATE_GIT;
 use super::guard::plain::PlainFolders;
@@ -107,7 +108,7 @@ fn prepare_live(
     });
     let (mut tree, mut repositories) = looked?;
     let configs = it.read_configs(&mut repositories, top_config);
-    let mut findings = it.survey(&tree, &repositories, &configs);
+    let mut findings = it.survey(&tree, &repositories, &configs)?;
     let known_secrets = KnownSecrets::of(home, project);
     known_secrets.recall(&mut it.root, &tree, &it.rules, &mut findings)?;
     PlainFolders::of(&tree, &findings).write(&it.folder)?;
@@ -194,7 +195,7 @@ impl Preparation<'_> {
         tree: &Tree,
         repositories: &Repositories,
         configs: &[Config],
-    ) -> Vec<Finding> {
+    ) -> io::Result<Vec<Finding>> {
         let project = self.request.project;
         let mut surveyor = Surveyor { project, rules: &self.rules, extras: &mut self.state.extras };
         for (checkout, config) in repositories.checkouts.iter().zip(configs) {
@@ -208,6 +209,10 @@ impl Preparation<'_> {
             let obeyed =
                 config.obeyed().into_iter().chain(links).chain([checkout.common_dir.join("hooks")]);
             obeyed.for_each(|path| surveyor.protect(&path));
+            // These often hold edits that are in no commit, and the agent's git would lose the mark.
+            if !config.is_sparse() {
+                index::skipped_in(checkout)?.iter().for_each(|path| surveyor.protect(path));
+            }
         }
         surveyor.extras.protected.extend(repositories.others.iter().map(Into::into));
         let mut findings = surveyor.survey(tree);
@@ -225,7 +230,13 @@ impl Preparation<'_> {
             .keys()
             .filter(|it| it.file_name().is_some_and(|name| self.rules.has_build_name(name)));
         self.state.entered = named_like_builds.map(Into::into).collect();
-        findings
+        // By its time, the guard knows a folder for the one that has a cover.
+        let times: HashMap<_, _> =
+            tree.settled_folders.iter().map(|(path, it)| (path, it.changed)).collect();
+        for Finding { path, item, .. } in &mut findings {
+            item.status.changed = times.get(path).copied().unwrap_or(item.status.changed);
+        }
+        Ok(findings)
     }
 
     /// What undo could not bring back, the agent must not be able to change.

@@ -5,7 +5,7 @@
 //! the index are the sandbox's alone.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
@@ -19,35 +19,29 @@ pub const SETTINGS: &str = "[core]\n\tsparseCheckout = true\n\tsparseCheckoutCon
                             \tsplitIndex = false\n[index]\n\tsparse = false\n\
                             [sparse]\n\texpectFilesOutsideOfPatterns = true\n";
 
-/// In one checkout, by paths from its top.
+/// In one checkout: whatever has a protected name, and what else is read-only. Nothing that the
+/// agent can write may be among it, because git deletes or overwrites such a file unasked.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Frozen {
-    /// Tracked files and folders that the names do not account for.
-    paths: BTreeSet<OsString>,
-    /// Whatever has a protected name counts. Not so if the user made exceptions, which git would
-    /// read otherwise than we do: it deletes a file that it is told to leave out, if it can.
-    goes_by_name: bool,
     /// The checkout, from the project.
     top: OsString,
+    /// From the checkout.
+    paths: BTreeSet<OsString>,
 }
 
 impl Frozen {
-    pub fn new<'a>(
-        top: &Path,
-        read_only: impl Iterator<Item = &'a Path>,
-        index: Option<&'a Index>,
-        rules: &Rules,
-    ) -> Self {
-        let tracked = read_only.filter(|path| index.is_some_and(|index| index.holds(path)));
-        // Git would otherwise take the user's own marks off.
-        let marked = index.into_iter().flat_map(Index::entries).filter(|it| it.is_skipped);
+    pub fn new(top: &Path) -> Self {
+        Self { top: top.into(), paths: BTreeSet::new() }
+    }
+
+    /// Takes those of a project's read-only paths that are in this checkout, and gives their lines
+    /// for [`PATTERNS_FILE`].
+    pub fn add<'a>(&mut self, paths: impl Iterator<Item = &'a Path>) -> Vec<u8> {
         let fits_a_line = |path: &&Path| memchr::memchr2(b'\n', b'\r', bytes(path)).is_none();
-        let paths = tracked.chain(marked.map(|it| it.path)).filter(fits_a_line);
-        Self {
-            paths: paths.map(Into::into).collect(),
-            goes_by_name: !rules.has_writable(),
-            top: top.into(),
-        }
+        let own = paths.filter_map(|path| path.strip_prefix(&self.top).ok()).filter(fits_a_line);
+        let own = own.filter(|path| path.file_name().is_some());
+        let new: Vec<_> = own.filter(|&path| self.paths.insert(path.into())).collect();
+        new.into_iter().flat_map(|path| exactly("!", path.as_os_str())).collect()
     }
 
     /// For [`PATTERNS_FILE`].
@@ -84,8 +78,8 @@ impl Frozen {
     }
 
     fn has(&self, path: &Path, rules: &Rules) -> bool {
-        let is_notable = || path.iter().any(|name| rules.is_notable(name));
-        (self.goes_by_name && is_notable() && rules.is_in_protected(path))
+        let is_notable = path.iter().any(|name| rules.is_notable(name));
+        (is_notable && rules.is_in_protected(&Path::new(&self.top).join(path)))
             || (!self.paths.is_empty()
                 && path.ancestors().any(|part| self.paths.contains(part.as_os_str())))
     }
@@ -105,17 +99,33 @@ impl Frozen {
             };
             names.iter().map(halves).collect::<Vec<_>>().join(&b'/')
         };
-        if self.goes_by_name {
+        let is_nested = !self.top.is_empty();
+        // Git has no alternatives in braces, so it could not be told of such an exception.
+        if !(is_nested && rules.is_writable(self.top.as_ref()))
+            && !rules.writable_lines().any(|line| line.contains(['{', '\n']))
+        {
             let (protected, templates) = rules.protected_and_templates();
             protected.iter().for_each(|names| add(frozen, &[b"**/", &wild(names)]));
             templates.iter().for_each(|names| add(free, &[b"**/", &wild(names)]));
         }
-        for path in self.paths.iter().map(|path| escaped(path.as_bytes())) {
-            add(frozen, &[b"/", &path]);
-            add(frozen, &[b"/", &path, b"/**"]);
+        for line in rules.writable_lines().filter(|line| !line.starts_with('!')) {
+            // A line is about paths from the project. In a nested checkout, its last name stands for it.
+            let pattern = match line.rsplit_once('/') {
+                Some(_) if !is_nested => line.into(),
+                split => format!("**/{}", split.map_or(line, |(_, name)| name)),
+            };
+            add(free, &[pattern.as_bytes()]);
+            add(free, &[pattern.as_bytes(), b"/**"]);
         }
+        lines.extend(self.paths.iter().flat_map(|path| exactly(frozen, path)));
         lines
     }
+}
+
+/// The lines for a file, or a folder and all that is in it.
+fn exactly(sign: &str, path: &OsStr) -> Vec<u8> {
+    let start = [sign.as_bytes(), b"/", &escaped(path.as_bytes())].concat();
+    [&start[..], b"\n", &start, b"/**\n"].concat()
 }
 
 fn bytes(path: &Path) -> &[u8] {

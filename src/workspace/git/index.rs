@@ -1,11 +1,15 @@
 //! Reads git's index file, and writes it again with other entries marked "skip worktree".
 
 use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use super::Checkout;
 use super::objects::checksum;
+use crate::workspace::error::if_present;
 
 const SIGNATURE: &[u8] = b"DIRC";
 /// Times, owner and size, which are before an entry's id.
@@ -87,18 +91,6 @@ impl<'a> Index<'a> {
         })
     }
 
-    /// Whether it has this file, or any beneath this folder.
-    pub fn holds(&self, path: &Path) -> bool {
-        let first_from = |start: &[u8]| {
-            let text = |it: &Stored| &self.paths[it.path.clone()];
-            self.stored.get(self.stored.partition_point(|it| text(it) < start)).map(text)
-        };
-        let file = path.as_os_str().as_bytes();
-        let folder = [file, b"/"].concat();
-        first_from(file) == Some(file)
-            || first_from(&folder).is_some_and(|found| found.starts_with(&folder))
-    }
-
     /// The file with just these entries skipped. `None` if it is so already.
     pub fn skipping(&self, skips: impl Fn(Entry) -> bool) -> Option<Vec<u8>> {
         let marked = |(stored, entry): (&Stored, Entry)| match skips(entry) {
@@ -134,6 +126,22 @@ impl<'a> Index<'a> {
         bytes.extend(checksum(&bytes, self.uses_sha256));
         Some(bytes)
     }
+}
+
+/// The files that the user has told git to leave alone.
+pub fn skipped_in(checkout: &Checkout) -> io::Result<Vec<PathBuf>> {
+    let Some(mut file) = if_present(File::open(checkout.git_dir.join("index")))? else {
+        return Ok(Vec::new());
+    };
+    let mut bytes = Vec::new();
+    (&mut file).take(8).read_to_end(&mut bytes)?;
+    // The usual version has no place for the mark.
+    if !bytes.ends_with(&2_u32.to_be_bytes()) {
+        file.read_to_end(&mut bytes)?;
+    }
+    let index = Index::parse(&bytes, checkout.uses_sha256());
+    let skipped = index.iter().flat_map(Index::entries).filter(|entry| entry.is_skipped);
+    Ok(skipped.map(|entry| checkout.worktree.join(entry.path)).collect())
 }
 
 /// How many zeros end an entry of this length.
@@ -195,8 +203,6 @@ mod tests {
             assert_eq!(seen(parse(&ours)), seen(parse(&marked)));
             assert_eq!(parse(&ours).skipping(|_| false).as_ref(), Some(&plain));
             assert_eq!(parse(&plain).skipping(|_| false), None);
-            let held = ["a", "a/y", "a/lo", "c"].map(|it| parse(&plain).holds(it.as_ref()));
-            assert_eq!(held, [true, true, false, false]);
         }
     }
 

@@ -8,7 +8,7 @@ pub mod command;
 pub mod config;
 mod dir;
 pub mod frozen;
-mod index;
+pub mod index;
 mod index_merge;
 mod inert;
 pub mod mirror;

@@ -12,7 +12,6 @@ use launchers::wire::Cover;
 use super::command::alternates;
 use super::config::Config;
 use super::frozen::{self, Frozen};
-use super::index::Index;
 use super::mirror::{Mirror, Pair};
 use super::{Checkout, Repositories};
 use crate::home::Home;
@@ -97,22 +96,21 @@ impl Private {
         rules: &Rules,
     ) -> Result<Vec<Pair>> {
         let (mut root, owner) = (Root::open(folder)?, Root::open(project)?.status()?.owner);
-        let read_only = covers.iter().filter(|it| !it.writable).map(|it| Path::new(&it.target));
+        let read_only = covers
+            .iter()
+            .filter(|it| !it.writable)
+            .filter_map(|it| Path::new(&it.target).strip_prefix(project).ok());
         let mut pairs = Vec::new();
         for (mut pair, worktree) in std::mem::take(&mut self.pairs) {
             let top = worktree.as_ref().and_then(|it| it.strip_prefix(project).ok());
-            let freeze = |index: Option<&Index>| {
-                let (top, worktree) = top.zip(worktree.as_ref())?;
-                let within = read_only.clone().filter_map(|it| it.strip_prefix(worktree).ok());
-                Some(Frozen::new(top, within, index, rules))
-            };
+            pair.frozen = top.map(Frozen::new);
+            pair.frozen.iter_mut().for_each(|frozen| drop(frozen.add(read_only.clone())));
             if let Some(mut mirror) = Mirror::open(home, folder, &pair)? {
-                mirror.seed(&mut pair, rules, freeze)?;
+                mirror.seed(&mut pair, rules)?;
             }
             let excludes = self.exclude_files.iter().find(|(it, _)| Some(&**it) == top);
             if let Some((frozen, (_, excludes))) = pair.frozen.as_ref().zip(excludes) {
-                let patterns = Path::new(&pair.top).join(&pair.prefix).join(frozen::PATTERNS_FILE);
-                write(&mut root, &patterns, &frozen.checked_out(rules), Some(owner))?;
+                write(&mut root, &pair.patterns_file(), &frozen.checked_out(rules), Some(owner))?;
                 // The user's come last, so that our exceptions undo none of them.
                 let users = root.read_start(excludes)?.unwrap_or_default();
                 root.edit(excludes, &Edit::Remove, None, io::empty())?;

@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use launchers::confined::{Edit, Kind, Root};
 use launchers::wire::Cover;
 
+use super::git_work::PRIVATE_GIT;
 use super::state::State;
 use crate::digest::Digest;
 use crate::workspace::files::Files;
@@ -60,6 +61,7 @@ impl Coverer<'_> {
             self.state.covered.insert(path.into(), item.status);
         }
         self.exclude(&untracked);
+        self.freeze(&covered.covers);
         let hidden: Vec<_> = covered.hidden.iter().map(|(path, _)| path.clone()).collect();
         self.add_lines("attributes", &hidden, attributes_line);
         self.state.blanks.extend(untracked.into_iter().map(Into::into));
@@ -69,6 +71,19 @@ impl Coverer<'_> {
     /// Has the agent's git ignore these files.
     pub fn exclude(&mut self, paths: &[PathBuf]) {
         self.add_lines("exclude", paths, exclude_line);
+    }
+
+    /// A start has no pairs yet, and freezes all of its covers later.
+    fn freeze(&mut self, covers: &[Cover]) {
+        let State { project, pairs, .. } = &mut *self.state;
+        let paths =
+            covers.iter().filter_map(|it| Path::new(&it.target).strip_prefix(&*project).ok());
+        for pair in pairs {
+            let lines = pair.frozen.as_mut().map(|frozen| frozen.add(paths.clone()));
+            if let Some(lines) = lines.filter(|lines| !lines.is_empty()) {
+                let _ = append(&self.folder.join(PRIVATE_GIT), &pair.patterns_file(), &lines);
+            }
+        }
     }
 
     /// Adds to a file in `info` of each path's repository. If the agent has wrecked that, it is its

@@ -110,7 +110,8 @@ impl Guard {
             self.notices.extend((!left.is_empty()).then(|| {
                 format!(
                     "The agent's git has moved to other versions of files that it cannot change: {}. \
-                     They are as they were. `git diff -R` shows the new versions, and `git restore` takes them.",
+                     They are as they were, with any edits of yours, which taking a new version would \
+                     replace. `git diff -R` shows the differences; a file that is now untracked was deleted.",
                     listed(&left)
                 )
             }));

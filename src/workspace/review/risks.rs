@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use launchers::confined::Kind;
 use serde::Deserialize;
 
+use crate::harness::manifest::Format;
 use crate::home::Home;
 use crate::policy::secrets::kinds_in;
 use crate::workspace::Choices;
 use crate::workspace::error::Result;
 use crate::workspace::git::config::Config;
 use crate::workspace::history::store::{SMALL_BYTES, Store};
-use crate::workspace::rules::{Format, Patterns, Rules, Secrecy, read_table};
+use crate::workspace::rules::{Patterns, Rules, Secrecy, read_table};
 use crate::workspace::survey::{is_dot_git, without_dots};
 use crate::workspace::tree::{Change, Entry};
 

@@ -51,13 +51,42 @@ fn the_users_own_marks_and_changes_stay() {
     assert_eq!(world.host("git ls-files -t | grep -v ^H"), "S src/main.txt\n");
     assert_eq!(world.host("cat src/main.txt .mcp.json .vscode/untracked"), "mine\n".repeat(3));
     assert_eq!(world.host("git diff --name-only up HEAD"), "new\n");
+
+    world.agent("git switch -q --orphan empty");
+    assert_eq!(world.host("cat src/main.txt"), "mine\n");
+}
+
+#[test]
+fn a_blank_is_not_committed_even_if_gitignore_takes_it_in() {
+    let world = repository(Account::Ordinary);
+    world.host("echo '!.env*' >.gitignore; echo hunter2 >.env.early");
+    world.start_box(&[]);
+    world.host("echo hunter2 >.env.late");
+    world.judge("ls").succeeds();
+    world.exec("git add -A; git commit -qm all").succeeds();
+    assert_eq!(world.host("git show --format= --name-only"), ".gitignore\n");
+}
+
+#[test]
+fn a_run_that_ends_at_once_raises_no_alarm() {
+    let world = with_upstream(Account::Ordinary);
+    for _ in 0..15 {
+        // A folder that has only just changed is covered again.
+        world.host("touch .vscode");
+        assert!(!world.inside(&[], "true").succeeds().stderr.contains("guard"));
+    }
+    assert_eq!(world.activity(&[]).len(), 0);
 }
 
 #[test]
 fn what_is_made_writable_follows_the_merge() {
     let world = with_upstream(Account::Ordinary);
-    world.inside(&["--writable", ".vscode", "--writable", ".envrc"], "git merge up").succeeds();
-    assert_eq!(world.host("git status -s"), " M .mcp.json\n");
+    world.host("mkdir -p tools/a; echo 1 >tools/a/.envrc; git add .; git commit -qm tools");
+    let writable = [".vscode", "tools"].map(|pattern| ["--writable", pattern]).concat();
+    world
+        .inside(&writable, "git merge --no-edit up && git commit -qam more --allow-empty")
+        .succeeds();
+    assert_eq!(world.host("git status -s; git show --format= --stat"), " D .envrc\n M .mcp.json\n");
 }
 
 #[test]

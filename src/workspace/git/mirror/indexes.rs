@@ -40,8 +40,7 @@ impl Mirror {
         rules: &Rules,
     ) -> io::Result<Option<Converted<'a>>> {
         if !step.is_export() {
-            let both = pair.frozen.as_ref().zip(Index::parse(bytes, pair.uses_sha256));
-            let marked = both.and_then(|(frozen, users)| frozen.mark(&users, rules));
+            let marked = pair.mark(bytes, rules);
             return Ok(Some(Converted::plain(marked.map_or(bytes.into(), Into::into))));
         }
         let users = read(&mut self.real, INDEX.as_ref())?.map(|it| it.0).unwrap_or_default();

@@ -107,6 +107,16 @@ impl Pair {
         ours.eq(theirs)
     }
 
+    /// Our patterns, beneath the folder of the private tops.
+    pub fn patterns_file(&self) -> PathBuf {
+        Path::new(&self.top).join(&self.prefix).join(frozen::PATTERNS_FILE)
+    }
+
+    /// The user's index for the sandbox, unless it needs no change.
+    fn mark(&self, users: &[u8], rules: &Rules) -> Option<Vec<u8>> {
+        self.frozen.as_ref()?.mark(&Index::parse(users, self.uses_sha256)?, rules)
+    }
+
     /// Whether the sandbox has a file of this name for a purpose of ours.
     fn keeps_apart(&self, path: &Path) -> bool {
         self.frozen.is_some() && path == frozen::PATTERNS_FILE
@@ -156,14 +166,8 @@ impl Mirror {
     }
 
     /// Fills a private directory that nobody uses yet.
-    pub fn seed(
-        &mut self,
-        pair: &mut Pair,
-        rules: &Rules,
-        freeze: impl Fn(Option<&Index>) -> Option<Frozen>,
-    ) -> Result<()> {
+    pub fn seed(&mut self, pair: &mut Pair, rules: &Rules) -> Result<()> {
         let owner = Some(self.real.status()?.owner);
-        pair.frozen = freeze(None);
         for (folder, entry) in pair.real.list(&mut self.real, "".as_ref())?.entries() {
             let (path, status) = (folder.join(&entry.item.name), entry.item.status);
             let is_settled = has_settled(status.changed) && has_settled(status.modified);
@@ -173,10 +177,7 @@ impl Mirror {
                 continue;
             } else if *path == *INDEX {
                 self.keep_base_index(&bytes)?;
-                if let Some(index) = Index::parse(&bytes, pair.uses_sha256) {
-                    pair.frozen = freeze(Some(&index));
-                    marked = pair.frozen.as_ref().and_then(|frozen| frozen.mark(&index, rules));
-                }
+                marked = pair.mark(&bytes, rules);
             }
             let (target, copy) = (pair.place(PRIVATE, &path), marked.as_ref().unwrap_or(&bytes));
             self.private.create_folders(&pair.place(PRIVATE, folder), owner)?;
