@@ -100,10 +100,10 @@ impl Frozen {
             names.iter().map(halves).collect::<Vec<_>>().join(&b'/')
         };
         let is_nested = !self.top.is_empty();
+        let is_all_writable = is_nested && rules.is_writable(self.top.as_ref());
         // Git has no alternatives in braces, so it could not be told of such an exception.
-        if !(is_nested && rules.is_writable(self.top.as_ref()))
-            && !rules.writable_lines().any(|line| line.contains(['{', '\n']))
-        {
+        let is_beyond_git = rules.writable_lines().any(|line| line.contains(['{', '\n']));
+        if !is_all_writable && !is_beyond_git {
             let (protected, templates) = rules.protected_and_templates();
             protected.iter().for_each(|names| add(frozen, &[b"**/", &wild(names)]));
             templates.iter().for_each(|names| add(free, &[b"**/", &wild(names)]));

@@ -171,5 +171,5 @@ fn a_network_notice_does_not_take_the_place_of_hans_answer() {
     han.rules(&[("deny", "web_fetch", "refused.test")]);
     han.exec("curl -s https://refused.test");
     han.after("shell", input).succeeds();
-    han.prompt().prints("web_fetch").prints("Current local time");
+    han.prompt().prints("refused refused.test").prints("Current local time");
 }
