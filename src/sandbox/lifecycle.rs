@@ -19,7 +19,7 @@ use crate::harness::Manifest;
 use crate::home::Home;
 use crate::image::{self, Base, Image, Store};
 use crate::policy::Selection;
-use crate::workspace::{copy, guard};
+use crate::workspace::{copy, guard, shield};
 
 /// Where a command's work happens, and how it tells the user what is going on.
 #[derive(Clone, Copy)]
@@ -87,6 +87,7 @@ impl Context<'_> {
             return Ok((stored.clone(), work::enter(door, &stored)?));
         }
         project::readmit(&stored.project, self.home.root())?;
+        let git_config = shield::ReadAhead::begin(&stored.project);
         context_folders::readmit(&stored.options.context, &stored.project, self.home.root())?;
         let manifest = Manifest::load(self.home, &stored.harness)?;
         let (resolved, image) =
@@ -98,7 +99,7 @@ impl Context<'_> {
         if record != stored {
             folder.write(&lock, &record)?;
         }
-        let entered = self.boot(folder, &lock, &record, &image)?;
+        let entered = self.boot(folder, &lock, &record, &image, git_config)?;
         Ok((record, entered))
     }
 

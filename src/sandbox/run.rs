@@ -19,7 +19,7 @@ use super::{
 use crate::audit::Summary;
 use crate::gateway::client as gateway;
 use crate::harness::Manifest;
-use crate::workspace::copy;
+use crate::workspace::{copy, shield};
 
 #[derive(Clone)]
 pub struct RunRequest {
@@ -65,6 +65,7 @@ pub struct Finished {
 impl Context<'_> {
     pub fn run(&self, mut request: RunRequest) -> miette::Result<Ready> {
         let project = project::admit(&request.project, self.home.root())?;
+        let git_config = shield::ReadAhead::begin(&project);
         request.options.context =
             context_folders::admit(&request.options.context, &project, self.home.root())?;
         let manifest = Manifest::load(self.home, &request.harness)?;
@@ -91,14 +92,15 @@ impl Context<'_> {
             folder.create(&record)?
         };
         let is_stale = copy::exists(folder.path());
-        let Entered { door, hold, hidden } = match self.boot(&folder, &lock, &record, &image) {
-            Ok(entered) => entered,
-            Err(error) if resumed => return Err(error),
-            Err(error) => {
-                lifecycle::halt(&folder, Manner::Forced)?;
-                return folder.remove(lock).map_err(Into::into).and(Err(error));
-            }
-        };
+        let Entered { door, hold, hidden } =
+            match self.boot(&folder, &lock, &record, &image, git_config) {
+                Ok(entered) => entered,
+                Err(error) if resumed => return Err(error),
+                Err(error) => {
+                    lifecycle::halt(&folder, Manner::Forced)?;
+                    return folder.remove(lock).map_err(Into::into).and(Err(error));
+                }
+            };
         if is_stale && let Err(error) = self.refresh(&folder, &record) {
             (self.note)(&format!("warning: the copy is not up to date: {error}"));
         }

@@ -30,6 +30,7 @@ impl Context<'_> {
         lock: &Lock,
         record: &Record,
         image: &Image,
+        git_config: shield::ReadAhead,
     ) -> miette::Result<Entered> {
         self.conclude(folder)?;
         let begun = record.options.driver.begin(folder, lock, record)?;
@@ -43,7 +44,7 @@ impl Context<'_> {
             is_copy: record.resolved.is_copy,
             builds_apart: image.base != Base::Host,
         };
-        let shield = shield::prepare(&request)?;
+        let shield = shield::prepare(&request, git_config)?;
         self.warn(&shield.warnings);
         let room =
             Room { home: self.home, folder, lock, record, image, shield: &shield, note: self.note };

@@ -12,6 +12,7 @@ use launchers::wire::Cover;
 use super::aside::Aside;
 use super::error::Result;
 use super::git::config::Config;
+pub use super::git::config::ReadAhead;
 use super::git::private::{self, EXCLUDE_FILE};
 use super::git::{Repositories, Tracked, index};
 use super::guard::cover::Coverer;
@@ -66,7 +67,7 @@ struct Preparation<'a> {
 }
 
 /// The sandbox is stopped, and its last run has been concluded.
-pub fn prepare(request: &Request) -> Result<Shield> {
+pub fn prepare(request: &Request, config: ReadAhead) -> Result<Shield> {
     let folder = guard::folder(request.sandbox_folder);
     launchers::tree::remove(&folder)?;
     create_private_dir(&folder.join(PRIVATE_GIT))?;
@@ -74,15 +75,16 @@ pub fn prepare(request: &Request) -> Result<Shield> {
     let mut shield = Shield::default();
     context::hide(request, &rules, &folder, &mut shield)?;
     if request.is_copy {
-        let personal = Config::of_project(request.project).unwrap_or_default().personal_file();
+        let personal = config.finish().unwrap_or_default().personal_file();
         shield.files.push((GIT_CONFIG_FILE.into(), personal));
         return Ok(shield);
     }
-    prepare_live(request, rules, folder, shield)
+    prepare_live(request, config, rules, folder, shield)
 }
 
 fn prepare_live(
     request: &Request,
+    config: ReadAhead,
     rules: Rules,
     folder: PathBuf,
     shield: Shield,
@@ -98,16 +100,12 @@ fn prepare_live(
     };
     let mut history = History::open(home, project)?;
     let mut tracked = Tracked::new(home, project);
-    let (newest, looked, top_config) = std::thread::scope(|scope| {
-        // Git reads its configuration, and we the last snapshot, while the walk goes on.
-        let beside = scope.spawn(|| (Config::of_project(project), history.newest()));
-        let looked = first_look(project, &it.rules, &mut tracked);
-        let (config, newest) =
-            beside.join().unwrap_or_else(|_| (Ok(Config::default()), Default::default()));
-        (newest, looked, config)
+    let (looked, newest) = std::thread::scope(|scope| {
+        let newest = scope.spawn(|| history.newest());
+        (first_look(project, &it.rules, &mut tracked), newest.join().unwrap_or_default())
     });
     let (mut tree, mut repositories) = looked?;
-    let configs = it.read_configs(&mut repositories, top_config);
+    let configs = it.read_configs(&mut repositories, config.finish());
     let mut findings = it.survey(&tree, &repositories, &configs)?;
     let known_secrets = KnownSecrets::of(home, project);
     known_secrets.recall(&mut it.root, &tree, &it.rules, &mut findings)?;

@@ -1,8 +1,10 @@
 //! What a sandbox gets of the user's git configuration.
 
 use std::ffi::OsStr;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
 
 use launchers::name_matches;
 
@@ -71,6 +73,20 @@ struct Setting {
     file: PathBuf,
     key: String,
     value: String,
+}
+
+/// A project's [`Config`], which git reads while we do something else.
+pub struct ReadAhead(io::Result<JoinHandle<Result<Config>>>);
+
+impl ReadAhead {
+    pub fn begin(project: &Path) -> Self {
+        let project = project.to_owned();
+        Self(std::thread::Builder::new().spawn(move || Config::of_project(&project)))
+    }
+
+    pub fn finish(self) -> Result<Config> {
+        self.0?.join().map_err(|_| io::Error::other("a thread failed"))?
+    }
 }
 
 impl Config {
