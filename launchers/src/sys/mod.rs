@@ -1,4 +1,4 @@
-//! The system calls that have no safe wrapper. All of the project's `unsafe` is below this module.
+//! The system calls that have no safe wrapper. All of the project's `unsafe` blocks are below this module.
 
 #![allow(unsafe_code)]
 
