@@ -30,7 +30,7 @@ pub fn takes_one_file(command: &str) -> bool {
 
 pub fn script(command: &str) -> String {
     let (mut script, mut rest) = (PRELUDE.to_owned(), command);
-    let mut nesting = Vec::new();
+    let (mut nesting, mut statement) = (Vec::new(), script.len());
     while let Some(character) = rest.chars().next() {
         let within = nesting.last().copied().unwrap_or(Within::Code);
         let is_code = matches!(within, Within::Code | Within::Backticks);
@@ -39,7 +39,7 @@ pub fn script(command: &str) -> String {
         match character {
             '\'' if within == Within::Single => drop(nesting.pop()),
             '$' if let Some((name, end)) = variable(rest) => {
-                replacement = expansion(name, within, is_evaluated(&script));
+                replacement = expansion(name, within, is_evaluated(&script[statement..]));
                 length = end;
             }
             _ if within == Within::Single => {}
@@ -48,7 +48,7 @@ pub fn script(command: &str) -> String {
             '"' if let Some((FILES, end)) = variable(&rest[1..])
                 && rest[1 + end..].starts_with('"') =>
             {
-                replacement = expansion(FILES, within, is_evaluated(&script));
+                replacement = expansion(FILES, within, is_evaluated(&script[statement..]));
                 length = end + 2;
             }
             '"' => nesting.push(Within::Double),
@@ -62,7 +62,10 @@ pub fn script(command: &str) -> String {
             }
             _ => {}
         }
-        script.push_str(replacement.as_deref().unwrap_or(&rest[..length]));
+        let piece = replacement.as_deref().unwrap_or(&rest[..length]);
+        let separator = piece.rfind(['\n', ';', '&', '|', '(']);
+        statement = separator.map_or(statement, |at| script.len() + at + 1);
+        script.push_str(piece);
         rest = &rest[length..];
     }
     script
@@ -95,9 +98,9 @@ fn variable(text: &str) -> Option<(&str, usize)> {
         _ if name.is_empty() => None,
         true => {
             // Ours are always set, so a default is never used.
-            let (default, _) = inner[name.len()..].split_once('}')?;
-            let is_whole = default.is_empty() || ["-.", ":-", ":-."].contains(&default);
-            is_whole.then_some((name, name.len() + default.len() + 3))
+            let mut endings = ["}", "-.}", ":-}", ":-.}"].into_iter();
+            let ending = endings.find(|ending| inner[name.len()..].starts_with(ending))?;
+            Some((name, name.len() + ending.len() + 2))
         }
         false => Some((name, name.len() + 1)),
     }
@@ -113,8 +116,9 @@ fn expansion(name: &str, within: Within, is_evaluated: bool) -> Option<String> {
     }
 }
 
-fn is_evaluated(script: &str) -> bool {
-    let statement = script.rsplit(['\n', ';', '&', '|', '(']).next().unwrap_or_default();
+fn is_evaluated(statement: &str) -> bool {
+    // Only its start matters, and it is asked about once for each variable in it.
+    let statement = &statement[..statement.floor_char_boundary(256)];
     let mut words =
         statement.split_whitespace().skip_while(|it| ["then", "else", "do", "if"].contains(it));
     words.next() == Some("eval")
