@@ -156,7 +156,7 @@ impl Preparation<'_> {
         top: Result<Config>,
     ) -> Vec<Config> {
         let project = self.request.project;
-        let personal = top.as_ref().map(Config::personal_file).unwrap_or_default();
+        let personal = top.as_ref().unwrap_or(&Config::default()).personal_file();
         self.shield.files.push((GIT_CONFIG_FILE.into(), personal));
         let mut top = Some(top);
         let mut configs = Vec::new();

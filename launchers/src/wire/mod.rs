@@ -150,6 +150,8 @@ pub enum Claim {
     Name { making: Making, name: OsString, folder: Option<OsString> },
     /// The witness cannot see.
     Anything,
+    /// Git's index, after a folder has moved. Git must first learn where the hidden files now are.
+    Index,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

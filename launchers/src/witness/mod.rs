@@ -17,6 +17,9 @@ use crate::sys::supervision::{Answer, Call, Supervisor};
 use crate::wire::{Claim, HookCall, HookReply, Making, WITNESS, frame};
 use crate::{hook, name_matches};
 
+/// Git takes it before it reads which files it may add.
+const INDEX_LOCK: &str = "index.lock";
+
 /// Watches all that this thread starts from now on, if the sandbox has a live project.
 pub fn start() -> io::Result<()> {
     let watch: Watch = match std::fs::read(WATCH_FILE) {
@@ -35,13 +38,20 @@ pub fn start() -> io::Result<()> {
 }
 
 fn supervise(supervisor: &Supervisor, watch: &Watch) {
+    let mut has_moved = false;
     loop {
         // It fails for a call that a signal has taken back.
         let Ok(call) = supervisor.next() else { continue };
         let answer = match calls::creations(&call) {
             Ok(creations) => creations
                 .iter()
-                .filter_map(|creation| claim(&call, creation, watch))
+                .filter_map(|creation| {
+                    let is_index = creation.at.path.file_name().is_some_and(|it| it == INDEX_LOCK);
+                    if is_index && std::mem::take(&mut has_moved) {
+                        return Some(Claim::Index);
+                    }
+                    claim(&call, creation, watch).inspect(|_| has_moved |= creation.from.is_some())
+                })
                 .map(|claim| announce(&claim))
                 .find(|answer| !matches!(answer, Answer::Proceed))
                 .unwrap_or(Answer::Proceed),

@@ -52,14 +52,24 @@ const COMMANDS: &[&str] = &[
     "*.program",
 ];
 /// Files have other owners and inodes inside, which would have git read them all again. And the
-/// real objects are read-only, so there is nothing to collect. The filter has a hidden file count as
-/// whatever the index has, so that what is shown in its place is never committed.
+/// real objects are read-only, so there is nothing to collect.
 const INSIDE: &[(&str, &str)] = &[
     ("core.checkstat", "minimal"),
-    ("filter.defenseclaw-hidden.clean", "git cat-file blob :0:%f 2>/dev/null || cat"),
     ("gc.auto", "0"),
     ("gc.packrefs", "false"),
     ("maintenance.auto", "false"),
+];
+/// A hidden file counts as whatever the index has, and a blank one that it lacks is refused. So what
+/// is shown in a secret's place is never committed, whatever the patterns to ignore say.
+const HIDING_FILTER: &[(&str, &str)] = &[
+    (
+        "filter.defenseclaw-hidden.clean",
+        "git cat-file blob :0:%f 2>/dev/null || if test -s %f; then cat; else \
+         echo %f is a hidden secret, and its blank cannot be committed. \
+         Add it to .gitignore. >&2; false; fi",
+    ),
+    ("filter.defenseclaw-hidden.smudge", "cat"),
+    ("filter.defenseclaw-hidden.required", "true"),
 ];
 
 /// Every setting that git on the host would use, with the last one winning.
@@ -133,12 +143,8 @@ impl Config {
 
     /// For `/etc/gitconfig`.
     pub fn personal_file(&self) -> String {
-        render(
-            self.settings
-                .iter()
-                .filter(|it| it.is_in(PERSONAL))
-                .map(|it| (it.key.clone(), it.value.clone())),
-        )
+        let personal = self.settings.iter().filter(|it| it.is_in(PERSONAL));
+        render(personal.map(|it| (&*it.key, &*it.value)).chain(HIDING_FILTER.iter().copied()))
     }
 
     /// The settings of one of the repository's own files, without credentials.
@@ -155,8 +161,7 @@ impl Config {
 
     /// For the end of a repository's `config`.
     pub fn for_sandbox(&self) -> String {
-        self.personal_file()
-            + &render(INSIDE.iter().map(|&(key, value)| (key.into(), value.into())))
+        self.personal_file() + &render(INSIDE.iter().copied())
     }
 
     /// The patterns that the user ignores in every repository, and then those for this one.
@@ -220,15 +225,15 @@ fn without_login(text: &str) -> String {
     found.map_or(text.into(), |login| format!("{}{}", &text[..login.start], &text[login.end..]))
 }
 
-fn render(settings: impl Iterator<Item = (String, String)>) -> String {
+fn render<Text: AsRef<str>>(settings: impl Iterator<Item = (Text, Text)>) -> String {
     let quote = |text: &str| text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
-    let line = |(key, value): (String, String)| {
-        let (section, name) = key.rsplit_once('.')?;
+    let line = |(key, value): (Text, Text)| {
+        let (section, name) = key.as_ref().rsplit_once('.')?;
         let header = match section.split_once('.') {
             Some((section, subsection)) => format!("{section} \"{}\"", quote(subsection)),
             None => section.into(),
         };
-        Some(format!("[{header}]\n\t{name} = \"{}\"\n", quote(&value)))
+        Some(format!("[{header}]\n\t{name} = \"{}\"\n", quote(value.as_ref())))
     };
     settings.filter_map(line).collect()
 }

@@ -16,6 +16,9 @@ const MAX_SET_ASIDE: usize = 1000;
 impl Guard {
     /// Takes note of what the agent is about to create.
     pub fn claim(&mut self, claim: Claim) -> Result<HookReply> {
+        if matches!(claim, Claim::Index) {
+            return self.settle().map(|()| HookReply::Allow);
+        }
         // So that an earlier claim is spent first, and the folder is watched before the name appears.
         self.hear()?;
         if let Claim::Name { making, name, folder: Some(folder) } = &claim {
@@ -69,7 +72,8 @@ impl Guard {
                 .map(PathBuf::from)
                 .filter(|it| it.starts_with(top))
                 .collect();
-            self.coverer(&mut Tracked::new(&self.home, &self.state.project)).exclude(&blanks);
+            self.coverer(&mut Tracked::new(&self.home, &self.state.project))
+                .keep_from_commits(&blanks, &blanks);
         }
         self.note_aside(path, "is kept out of the project");
         Ok(())

@@ -72,6 +72,7 @@ impl Claims {
         match claim {
             _ if self.recent.len() + self.link_targets.len() >= MAX_CLAIMS => self.is_blind = true,
             Claim::Anything => self.is_blind = true,
+            Claim::Index => {}
             Claim::Name { making: Making::LinkTarget, name, .. } => {
                 self.link_targets.insert(name);
             }

@@ -60,17 +60,17 @@ impl Coverer<'_> {
             covered.covers.push(Cover { source: source.map(Into::into), target, writable: false });
             self.state.covered.insert(path.into(), item.status);
         }
-        self.exclude(&untracked);
         self.freeze(&covered.covers);
         let hidden: Vec<_> = covered.hidden.iter().map(|(path, _)| path.clone()).collect();
-        self.add_lines("attributes", &hidden, attributes_line);
+        self.keep_from_commits(&hidden, &untracked);
         self.state.blanks.extend(untracked.into_iter().map(Into::into));
         Ok(covered)
     }
 
-    /// Has the agent's git ignore these files.
-    pub fn exclude(&mut self, paths: &[PathBuf]) {
-        self.add_lines("exclude", paths, exclude_line);
+    /// Has the agent's git pass hidden files through our filter, and ignore the blank ones.
+    pub fn keep_from_commits(&mut self, hidden: &[PathBuf], blanks: &[PathBuf]) {
+        self.add_lines("attributes", hidden, attributes_line);
+        self.add_lines("exclude", blanks, exclude_line);
     }
 
     /// A start has no pairs yet, and freezes all of its covers later.

@@ -68,6 +68,38 @@ fn a_blank_is_not_committed_even_if_gitignore_takes_it_in() {
 }
 
 #[test]
+fn a_blank_is_not_committed_from_a_folder_that_has_just_moved() {
+    let world = repository(Account::Ordinary);
+    world.host(
+        "echo '!.env*' >.gitignore; mkdir -p 0/in; echo hunter2 >0/in/.env.test; touch 0/code
+         echo fixture >src/.env.test; git add src; git commit -qm fixture",
+    );
+    world.agent(
+        "for n in 1 2 3 4 5 6 7 8; do mv $((n - 1)) $n; ! git add -Af; git commit -qm $n; done
+         echo edited >src/.env.test; git commit -qam edited",
+    );
+    assert_eq!(world.host("git log --format=%s -- '*/.env.test'"), "edited\nfixture\n");
+    assert_eq!(world.host("git ls-files 8; cat 8/in/.env.test"), "8/code\nhunter2\n");
+}
+
+#[test]
+fn a_blank_is_refused_where_git_cannot_be_told_to_pass_over_it() {
+    let users_sparse_checkout = ("git sparse-checkout set src", "");
+    let agents_repository = ("rm -rf .git", "git init -q;");
+    for (before, inside) in [users_sparse_checkout, agents_repository] {
+        let world = repository(Account::Ordinary);
+        world.host(&format!("{before}; echo '!.env*' >.gitignore; echo hunter2 >.env"));
+        let script = format!(
+            "{inside} git add -A; git ls-files .env; echo .env >>.gitignore
+             git add -A && git ls-files .env .gitignore"
+        );
+        let outcome = world.inside(&[], &script).succeeds();
+        assert_eq!(outcome.stdout, ".gitignore\n");
+        assert!(outcome.stderr.contains(".env is a hidden secret"), "{}", outcome.stderr);
+    }
+}
+
+#[test]
 fn a_run_that_ends_at_once_raises_no_alarm() {
     let world = with_upstream(Account::Ordinary);
     for _ in 0..15 {
