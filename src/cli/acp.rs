@@ -16,6 +16,7 @@ use crate::connector::setup::Outcome;
 use crate::home::Home;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Add the guarded agent to an editor, and pin the programs that it runs
     #[command(

@@ -16,6 +16,7 @@ use crate::gateway::host::client;
 use crate::home::Home;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Setup {
     /// Install the hooks for Kiro IDE and Kiro CLI
     #[command(after_help = "Example:\n  defenseclaw setup kiro --mode action")]
@@ -60,6 +61,7 @@ pub enum Installed {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Guardrail {
     /// Put the hooks back, with the settings that they had
     #[command(after_help = "Example:\n  defenseclaw guardrail enable")]

@@ -22,6 +22,7 @@ use crate::policy::files::locations::ADMIN_RULES;
 const INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Install or update the guardian and its service, and enrol every user
     #[command(
@@ -100,6 +101,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Policy {
     /// Show the configuration, the deployed rules and whom they bind
     #[command(after_help = "Example:\n  sudo defenseclaw enterprise policy show --json")]
@@ -114,6 +116,7 @@ pub enum Policy {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Render {
     /// The guardian's systemd unit
     #[command(after_help = "Example:\n  defenseclaw enterprise render systemd")]

@@ -16,6 +16,7 @@ use crate::home::Home;
 const NO_PLUGINS: &str = "No plugin is enabled here: `han plugin install --auto` picks some.";
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Hook: give the agent its guidelines
     #[command(after_help = "Example:\n  defenseclaw han agent-spawn < event.json")]

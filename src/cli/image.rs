@@ -12,6 +12,7 @@ use crate::image::{self, Base, Image, Prune, Reference, Removed, Store, Summary}
 use crate::sandbox::lifecycle::{Context, images_in_use};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Build a harness's image, unless it is up to date, and print its digest
     #[command(after_help = "Examples:

@@ -90,14 +90,30 @@ mod tests {
                 .is_ok()
         };
         let is_good = !examples.is_empty() && examples.iter().all(parses);
-        let shown = command.get_subcommands().filter(|it| !it.is_hide_set());
+        let shown =
+            command.get_subcommands().filter(|it| !it.is_hide_set() && it.get_name() != "help");
         let beneath =
             shown.flat_map(|it| without_example(it, &format!("{path} {}", it.get_name())));
         (!is_good).then(|| path.clone()).into_iter().chain(beneath).collect()
     }
 
+    fn summaries(command: &clap::Command) -> Vec<String> {
+        let own = format!("{}: {:?}", command.get_name(), command.get_about());
+        [own].into_iter().chain(command.get_subcommands().flat_map(summaries)).collect()
+    }
+
+    #[test]
+    fn deferred_arguments_replace_no_commands_summary() {
+        let mut built = Cli::command();
+        built.build();
+        let built = summaries(&built);
+        summaries(&Cli::command()).iter().for_each(|it| assert!(built.contains(it), "{it}"));
+    }
+
     #[test]
     fn every_help_has_an_example_that_parses() {
-        assert_eq!(without_example(&Cli::command(), "defenseclaw"), [""; 0]);
+        let mut command = Cli::command();
+        command.build();
+        assert_eq!(without_example(&command, "defenseclaw"), [""; 0]);
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::text::{printable, terminal_safe_json};
 
-/// The flag that every reporting command takes.
+// The flag that every reporting command takes. Clap would show a doc comment as their help.
 #[derive(Clone, Copy, clap::Args)]
 pub struct Format {
     /// Print JSON

@@ -11,6 +11,7 @@ use crate::home::Home;
 use crate::policy::Pack;
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// List the built-in packs and your own
     #[command(after_help = "Example:\n  defenseclaw sandbox pack list --json")]

@@ -18,6 +18,7 @@ use crate::policy::{
 };
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Print the verdict on an action, without running it
     #[command(after_help = "Examples:
@@ -46,6 +47,7 @@ pub enum Command {
 }
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum SandboxCommand {
     /// List the rules that a sandbox started here would have
     #[command(after_help = "Example:\n  defenseclaw sandbox policy show --pack strict")]

@@ -22,6 +22,7 @@ use crate::sandbox::lifecycle::Context;
 use crate::sandbox::{Folder, Name};
 
 #[derive(clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Run an agent or a command on the current folder, in a sandbox
     #[command(after_help = "Examples:\n  defenseclaw sandbox run kiro\n  \
