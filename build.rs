@@ -1,4 +1,4 @@
-//! Builds the guest as a static binary, for the host binary to embed.
+//! Builds the guest as a static binary, and our tables as JSON, for the host binary to embed.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -20,6 +20,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     if env::var_os("CARGO_CFG_WINDOWS").is_some() {
         return Ok(());
     }
+    convert_tables()?;
     let is_linux = env::var("CARGO_CFG_TARGET_OS")? == "linux";
     if is_linux && env::var("CARGO_CFG_TARGET_ENV")? == "gnu" {
         // The unwinder, linked in, is one shared library fewer for every hook to load.
@@ -62,6 +63,26 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
 
     embed(&target_dir.join(target).join("guest").join(GUEST))
+}
+
+fn convert_tables() -> Result<(), Box<dyn Error>> {
+    for folder in ["base", "workspace"] {
+        let from = Path::new("manifests").join(folder);
+        let to = PathBuf::from(env::var("OUT_DIR")?).join(folder);
+        println!("cargo::rerun-if-changed={}", from.display());
+        fs::create_dir_all(&to)?;
+        for entry in fs::read_dir(from)? {
+            let entry = entry?;
+            if entry.path().extension().is_some_and(|it| it == "yaml") {
+                let table: serde_json::Value = serde_saphyr::from_slice(&fs::read(entry.path())?)?;
+                fs::write(
+                    to.join(entry.file_name()).with_added_extension("json"),
+                    table.to_string(),
+                )?;
+            }
+        }
+    }
+    Ok(())
 }
 
 fn embed(guest: &Path) -> Result<(), Box<dyn Error>> {

@@ -32,6 +32,8 @@ pub mod sandbox;
 pub mod socket;
 #[cfg(unix)]
 pub mod syntax;
+#[cfg(unix)]
+mod tables;
 pub mod text;
 #[cfg(unix)]
 pub mod workspace;

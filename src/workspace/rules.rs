@@ -13,7 +13,7 @@ use super::WorkspaceError;
 use super::error::Result;
 use crate::harness::manifest::Format;
 use crate::home::Home;
-use crate::yaml;
+use crate::tables::{self, BuiltIn};
 
 /// A folder with these in it is a repository to git, whatever its name.
 pub const REPOSITORY_PARTS: [&str; 4] = ["HEAD", "objects", "refs", "commondir"];
@@ -59,8 +59,7 @@ pub enum Secrecy {
 
 impl Rules {
     pub fn load(home: &Home, choices: &Choices) -> Result<Self> {
-        let table: Table =
-            read_table(home, "files.yaml", include_str!("../../manifests/workspace/files.yaml"))?;
+        let table: Table = read_table(home, &tables::FILES)?;
         Ok(Self {
             notable: table.names().collect(),
             table,
@@ -185,9 +184,8 @@ impl FromIterator<String> for Notable {
 }
 
 /// The user's version of a table, or else ours.
-pub fn read_table<T: DeserializeOwned>(home: &Home, file: &str, built_in: &str) -> Result<T> {
-    let users = yaml::read(&home.manifests().join("workspace").join(file))?;
-    Ok(users.map_or_else(|| yaml::parse(file, built_in), Ok)?)
+pub fn read_table<T: DeserializeOwned>(home: &Home, table: &BuiltIn) -> Result<T> {
+    Ok(table.users(home)?.map_or_else(|| table.read(), Ok)?)
 }
 
 /// Each is the last names of a path, in lower case.

@@ -10,9 +10,8 @@ use crate::harness::manifest::Format;
 use crate::home::Home;
 use crate::host_path::HostPath;
 use crate::syntax::Syntax;
-use crate::yaml::{self, YamlError};
-
-const FILE: &str = "base/toolchains.yaml";
+use crate::tables::TOOLCHAINS;
+use crate::yaml::YamlError;
 
 /// An entry set to `null` removes the built-in one of that name.
 #[derive(Default, Deserialize)]
@@ -62,9 +61,8 @@ pub struct Settings {
 
 impl Table {
     pub fn load(home: &Home) -> Result<Self, YamlError> {
-        let mut table: Self =
-            yaml::parse(FILE, include_str!("../../../manifests/base/toolchains.yaml"))?;
-        if let Some(users) = yaml::read::<Option<Self>>(&home.manifests().join(FILE))?.flatten() {
+        let mut table: Self = TOOLCHAINS.read()?;
+        if let Some(users) = TOOLCHAINS.users::<Option<Self>>(home)?.flatten() {
             table.installs.extend(users.installs);
             table.settings.extend(users.settings);
             table.env.extend(users.env);

@@ -42,11 +42,7 @@ pub struct Risks {
 
 impl Risks {
     pub fn load(home: &Home, project: &Path) -> Result<Self> {
-        let table: Table = read_table(
-            home,
-            "risks.yaml",
-            include_str!("../../../manifests/workspace/risks.yaml"),
-        )?;
+        let table: Table = read_table(home, &crate::tables::RISKS)?;
         let obeyed = Config::of_project(project).unwrap_or_default().obeyed();
         Ok(Self {
             table: table.risks,

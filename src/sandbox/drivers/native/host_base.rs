@@ -10,7 +10,7 @@ use serde::Deserialize;
 
 use super::NativeError;
 use crate::sandbox::project::user_home;
-use crate::yaml;
+use crate::tables::HOST_BASE;
 
 #[derive(Deserialize)]
 struct Table {
@@ -20,8 +20,7 @@ struct Table {
 }
 
 pub fn add(plan: &mut Plan, state: &Path) -> Result<(), NativeError> {
-    let table: Table =
-        yaml::parse("host.yaml", include_str!("../../../../manifests/base/host.yaml"))?;
+    let table: Table = HOST_BASE.read()?;
     let mut mounts = Vec::new();
     let mut share = |path: PathBuf| mounts.push((Source::ReadOnly(path.clone()), path));
 
