@@ -66,7 +66,7 @@ impl Trial {
         // What is planted in the project is meant to be seen.
         let (Context { home, note }, shield) = (context, &Shield::default());
         let (folder, record) = (&trial.folder, &trial.record);
-        let begun = record.options.driver.begin(folder, lock, record)?;
+        let begun = record.options.driver.begin(folder, lock, record, image)?;
         let door = Room { home, folder, lock, record, image, shield, note }.open(begun)?;
         let watch = gateway::watch(context.home, &trial.record.name, false)?;
         // The sandbox lasts as long as this command's input, which ends with us.

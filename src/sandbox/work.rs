@@ -33,7 +33,7 @@ impl Context<'_> {
         git_config: shield::ReadAhead,
     ) -> miette::Result<Entered> {
         self.conclude(folder)?;
-        let begun = record.options.driver.begin(folder, lock, record)?;
+        let begun = record.options.driver.begin(folder, lock, record, image)?;
         let request = shield::Request {
             home: self.home,
             project: &record.project,

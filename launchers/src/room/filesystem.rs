@@ -14,7 +14,7 @@ use rustix::mount::{
 
 use super::covers;
 use super::identity::Identity;
-use super::plan::{During, Failure, Plan, Source, Step};
+use super::plan::{Additions, During, Failure, Outcome, Plan, Source, Step};
 use crate::sys;
 
 const NO_SETUID: MountAttrFlags = MountAttrFlags::MOUNT_ATTR_NOSUID;
@@ -23,37 +23,52 @@ pub(super) const READ_ONLY: MountAttrFlags = WRITABLE.union(MountAttrFlags::MOUN
 /// A device on a read-only mount can be written; only its node cannot be changed.
 const DEVICE: MountAttrFlags = NO_SETUID.union(MountAttrFlags::MOUNT_ATTR_RDONLY);
 
-pub fn assemble(plan: &Plan, identity: &Identity) -> Result<(), Failure> {
-    // Otherwise our mounts would appear on the host, and the host's later ones here.
-    let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
-    mount::mount_change("/", private).during(Step::Namespaces)?;
+/// The plan's mounts, none of them attached yet.
+pub struct Parts {
+    sources: Vec<OwnedFd>,
+    /// Holds the layer that tops the image, with the plan's files and mount points.
+    scaffold: OwnedFd,
+}
 
-    // Sources are host paths, so each is opened while the host is still in view.
-    let sources = plan
-        .mounts
-        .iter()
-        .map(|mount| open_source(&mount.source, &mount.target, identity))
-        .collect::<Result<Vec<_>, _>>()?;
-    let cover_sources = covers::open_sources(&plan.covers, identity.project_map())?;
-    enter_root(plan, &sources).during(Step::Root)?;
+impl Parts {
+    pub fn gather(plan: &Plan, identity: &Identity) -> Result<Self, Failure> {
+        // Otherwise our mounts would appear on the host, and the host's later ones here.
+        let private = MountPropagationFlags::PRIVATE | MountPropagationFlags::REC;
+        mount::mount_change("/", private).during(Step::Namespaces)?;
 
-    // Targets are resolved only now, so that no link in the image can lead back to the host.
-    for (mount, source) in plan.mounts.iter().zip(sources) {
-        let attached = match attach(&source, &mount.target) {
-            // The target is inside an earlier mount, as a project under /tmp is.
-            Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                create_mount_point(&source, &mount.target)
-                    .and_then(|()| attach(&source, &mount.target))
-            }
-            result => result,
-        };
-        attached.during(Step::Mount(mount.target.clone()))?;
+        // Sources are host paths, so each is opened while the host is still in view.
+        let sources = plan
+            .mounts
+            .iter()
+            .map(|mount| open_source(&mount.source, &mount.target, identity))
+            .collect::<Result<Vec<_>, _>>()?;
+        let scaffold = make_scaffold(plan, &sources).during(Step::Root)?;
+        Ok(Self { sources, scaffold })
     }
-    for (path, target) in plan.links.iter().filter(|(path, _)| path.symlink_metadata().is_err()) {
-        // A mount has covered it. If that one is read-only, it stays so.
-        let _ = with_parents(path, |path| std::os::unix::fs::symlink(target, path));
+
+    pub fn assemble(self, plan: &Plan, additions: &Additions, identity: &Identity) -> Outcome {
+        let cover_sources = covers::open_sources(&additions.covers, identity.project_map())?;
+        enter_root(&self.scaffold, plan, additions).during(Step::Root)?;
+
+        // Targets are resolved only now, so that no link in the image can lead back to the host.
+        for (mount, source) in plan.mounts.iter().zip(self.sources) {
+            let attached = match attach(&source, &mount.target) {
+                // The target is inside an earlier mount, as a project under /tmp is.
+                Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                    create_mount_point(&source, &mount.target)
+                        .and_then(|()| attach(&source, &mount.target))
+                }
+                result => result,
+            };
+            attached.during(Step::Mount(mount.target.clone()))?;
+        }
+        for (path, target) in plan.links.iter().filter(|(path, _)| path.symlink_metadata().is_err())
+        {
+            // A mount has covered it. If that one is read-only, it stays so.
+            let _ = with_parents(path, |path| std::os::unix::fs::symlink(target, path));
+        }
+        covers::attach_all(&additions.covers, cover_sources)
     }
-    covers::attach_all(&plan.covers, cover_sources)
 }
 
 /// A mount that is not attached anywhere yet.
@@ -81,27 +96,31 @@ fn open_source(source: &Source, target: &Path, identity: &Identity) -> Result<Ow
     Ok(opened)
 }
 
-/// Pivots into the image, topped by a layer with the plan's files and mount points.
-fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
-    // Older kernels merge only attached folders. The working folder has served, so it is covered.
-    let scaffold = create("tmpfs", &[("mode", "755")], WRITABLE)?;
-    attach(&scaffold, Path::new("."))?;
+fn make_scaffold(plan: &Plan, sources: &[OwnedFd]) -> io::Result<OwnedFd> {
+    let (working_folder, scaffold) =
+        (File::open(".")?, create("tmpfs", &[("mode", "755")], WRITABLE)?);
     rustix::process::fchdir(&scaffold)?;
     fs::create_dir("top")?;
     fs::create_dir("root")?;
-
-    for (path, contents) in &plan.files {
-        // A skill's scripts are run as programs.
-        let mode = if contents.starts_with("#!") { 0o755 } else { 0o644 };
-        let mut options = File::options();
-        options.write(true).create(true).truncate(true).mode(mode);
-        create_in_top(path, |path| options.open(path)?.write_all(contents.as_bytes()))?;
-    }
+    write_in_top(&plan.files)?;
     for (path, target) in &plan.links {
         create_in_top(path, |path| std::os::unix::fs::symlink(target, path))?;
     }
     for (mount, source) in plan.mounts.iter().zip(sources) {
         create_in_top(&mount.target, |path| create_mount_point(source, path))?;
+    }
+    rustix::process::fchdir(working_folder)?;
+    Ok(scaffold)
+}
+
+/// Pivots into the image, topped by the scaffold's layer.
+fn enter_root(scaffold: &OwnedFd, plan: &Plan, additions: &Additions) -> io::Result<()> {
+    // Older kernels merge only attached folders. The working folder has served, so it is covered.
+    attach(scaffold, Path::new("."))?;
+    rustix::process::fchdir(scaffold)?;
+    write_in_top(&additions.files)?;
+    for folder in &additions.folders {
+        create_in_top(folder, |path| fs::create_dir_all(path))?;
     }
 
     let layers: Vec<_> = [PathBuf::from("top")].into_iter().chain(plan.layers.clone()).collect();
@@ -111,6 +130,16 @@ fn enter_root(plan: &Plan, sources: &[OwnedFd]) -> io::Result<()> {
     rustix::process::pivot_root(".", ".")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
     std::env::set_current_dir("/")
+}
+
+fn write_in_top(files: &[(PathBuf, String)]) -> io::Result<()> {
+    files.iter().try_for_each(|(path, contents)| {
+        // A skill's scripts are run as programs.
+        let mode = if contents.starts_with("#!") { 0o755 } else { 0o644 };
+        let mut options = File::options();
+        options.write(true).create(true).truncate(true).mode(mode);
+        create_in_top(path, |path| options.open(path)?.write_all(contents.as_bytes()))
+    })
 }
 
 fn create_in_top(path: &Path, create: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {

@@ -15,7 +15,7 @@ use rustix::io::Errno;
 use rustix::process::{DumpableBehavior, Gid, Uid, WaitOptions, getegid, geteuid};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, LinkNameSpaceType, UnshareFlags};
 
-use super::plan::{During, Failure, Outline, Step};
+use super::plan::{During, Failure, Plan, Step};
 use crate::layout::USER_ID;
 use crate::sys::process::FreshProcess;
 
@@ -25,8 +25,8 @@ pub enum Identity {
 }
 
 impl Identity {
-    pub fn prepare(process: &FreshProcess, outline: &Outline) -> Result<Self, Failure> {
-        let Some(host_id) = outline.host_id else {
+    pub fn prepare(process: &FreshProcess, plan: &Plan) -> Result<Self, Failure> {
+        let Some(host_id) = plan.host_id else {
             let (user, group) = (geteuid().as_raw(), getegid().as_raw());
             process.unshare(UnshareFlags::NEWUSER).during(Step::Namespaces)?;
             fs::write("/proc/self/setgroups", "deny").during(Step::UserMap)?;
@@ -35,7 +35,7 @@ impl Identity {
             return Ok(Self::Caller);
         };
 
-        let project = outline.project.as_ref();
+        let project = plan.project.as_ref();
         // Root is mapped so that its files show as root's. Nothing inside can become it.
         let agent = format!("0 0 1\n{USER_ID} {host_id} 1");
         Ok(Self::Unprivileged {

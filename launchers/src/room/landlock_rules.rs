@@ -9,16 +9,17 @@ use landlock::{
 };
 
 use super::plan::Plan;
+use crate::wire::Cover;
 
 const NEWEST: ABI = ABI::V9;
 
 /// Applies as much as the kernel knows.
-pub fn apply(plan: &Plan) -> Result<(), RulesetError> {
+pub fn apply(plan: &Plan, covers: &[Cover]) -> Result<(), RulesetError> {
     let everything = AccessFs::from_all(NEWEST);
     // Sockets made inside the sandbox need no right.
     let write = everything & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
     let writable = plan.mounts.iter().filter(|mount| mount.source.is_writable());
-    let covers = plan.covers.iter().filter(|cover| cover.writable);
+    let covers = covers.iter().filter(|cover| cover.writable);
     Ruleset::default()
         .handle_access(everything)?
         .scope(Scope::Signal)?

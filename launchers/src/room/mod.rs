@@ -1,7 +1,7 @@
 //! Builds a native sandbox around this process, and then becomes its init.
 //!
 //! The host starts it in the sandbox's state folder, with a socket on standard input that carries
-//! the [`Outline`] and [`Plan`] in and the [`Outcome`] out, and then serves as the first request's stream.
+//! the [`Plan`] and [`Additions`] in and the [`Outcome`] out, and then serves as the first request's stream.
 
 pub mod covers;
 mod filesystem;
@@ -20,8 +20,9 @@ use rustix::fs::Mode;
 use rustix::process::umask;
 use rustix::thread::UnshareFlags;
 
+use self::filesystem::Parts;
 use self::identity::Identity;
-use self::plan::{During, Failure, Outcome, Outline, Plan, Step};
+use self::plan::{Additions, During, Failure, Outcome, Plan, Step};
 use crate::init::{self, Sockets};
 use crate::sys::process::FreshProcess;
 use crate::wire::frame;
@@ -58,14 +59,14 @@ pub fn main() -> ExitCode {
 
 /// Returns twice: with the sockets in the sandbox's first process, and without in its parent.
 fn build(process: FreshProcess, starter: &UnixStream) -> Result<Option<Sockets>, Failure> {
-    let outline: Outline = frame::read(starter).during(Step::Start)?;
+    let plan: &Plan = &frame::read(starter).during(Step::Start)?;
     sys::signals::reset();
     // The user's terminal must not reach the sandbox, nor the sandbox it.
     rustix::process::setsid().during(Step::Start)?;
     let user_umask = umask(Mode::from_raw_mode(0o022));
 
     restraints::volunteer_for_oom();
-    let identity = Identity::prepare(&process, &outline)?;
+    let identity = Identity::prepare(&process, plan)?;
     let namespaces = UnshareFlags::NEWNS
         | UnshareFlags::NEWPID
         | UnshareFlags::NEWNET
@@ -78,22 +79,24 @@ fn build(process: FreshProcess, starter: &UnixStream) -> Result<Option<Sockets>,
         return Ok(None);
     }
 
-    rustix::system::sethostname(outline.hostname.as_bytes()).during(Step::Namespaces)?;
+    rustix::system::sethostname(plan.hostname.as_bytes()).during(Step::Namespaces)?;
     sys::network::raise_loopback().during(Step::Network)?;
 
-    let plan: &Plan = &frame::read(starter).during(Step::Start)?;
+    let parts = Parts::gather(plan, &identity)?;
+
+    let additions: &Additions = &frame::read(starter).during(Step::Start)?;
     // Whoever listens is the peer that the host sees, which is how it finds init to kill it.
     let door = UnixListener::bind(&plan.door).during(Step::Start)?;
     // Until now, standard error was the lock that kept others from taking us for stopped.
     rustix::stdio::dup2_stderr(io::stdout()).during(Step::Start)?;
-    filesystem::assemble(plan, &identity)?;
+    parts.assemble(plan, additions, &identity)?;
     // The agent has no capability, and this network is its own.
     std::fs::write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0").during(Step::Network)?;
 
     identity.become_agent().during(Step::Privileges)?;
     restraints::limit_tasks(plan.max_tasks).during(Step::Privileges)?;
-    landlock_rules::apply(plan).during(Step::Landlock)?;
-    syscall_filter::install(outline.host_id.is_some()).during(Step::Seccomp)?;
+    landlock_rules::apply(plan, &additions.covers).during(Step::Landlock)?;
+    syscall_filter::install(plan.host_id.is_some()).during(Step::Seccomp)?;
     umask(user_umask);
     Sockets::listen(door, &plan.host_ports).during(Step::Network).map(Some)
 }

@@ -6,18 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::wire::Cover;
 
-/// Enough to make the namespaces, which the guest does while the host looks at the project.
+/// What the guest makes ready while the host looks at the project.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct Plan {
     pub hostname: String,
     /// Set when root starts the sandbox: the unprivileged host id that the agent gets.
     pub host_id: Option<u32>,
     /// Unless the agent works on a copy.
     pub project: Option<PathBuf>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Plan {
     /// The image's folders, topmost first.
     pub layers: Vec<PathBuf>,
     /// Files that cover the image's, with their contents.
@@ -26,13 +22,21 @@ pub struct Plan {
     pub links: Vec<(PathBuf, PathBuf)>,
     /// In the order of mounting.
     pub mounts: Vec<Mount>,
-    /// Mounted last, in this order.
-    pub covers: Vec<Cover>,
     /// The socket to create for the host's requests, relative to the working folder.
     pub door: PathBuf,
     pub host_ports: Vec<u16>,
     /// Processes and threads together.
     pub max_tasks: u64,
+}
+
+/// What the look at the project adds to the [`Plan`]. Nothing runs until the guest has it.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Additions {
+    pub files: Vec<(PathBuf, String)>,
+    /// Empty folders, for covers outside the project.
+    pub folders: Vec<PathBuf>,
+    /// Mounted last, in this order.
+    pub covers: Vec<Cover>,
 }
 
 /// Covers for a sandbox that is running.
@@ -111,7 +115,7 @@ pub struct Failure {
     pub cause: String,
 }
 
-/// What the guest answers to a [`Plan`].
+/// What the guest answers to the [`Additions`].
 pub type Outcome = Result<(), Failure>;
 
 pub(super) trait During<T> {

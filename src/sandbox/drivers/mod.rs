@@ -88,9 +88,15 @@ impl Begun {
 }
 
 impl Driver {
-    pub fn begin(self, folder: &Folder, lock: &Lock, record: &Record) -> miette::Result<Begun> {
+    pub fn begin(
+        self,
+        folder: &Folder,
+        lock: &Lock,
+        record: &Record,
+        image: &Image,
+    ) -> miette::Result<Begun> {
         Ok(match self {
-            Self::Native => Begun::Native(native::begin(folder, lock, record)?),
+            Self::Native => Begun::Native(native::begin(folder, lock, record, image)?),
             Self::Docker => Begun::Docker,
             Self::Microvm => Begun::Microvm,
             Self::Openshell => Begun::Openshell,

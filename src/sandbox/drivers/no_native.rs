@@ -5,6 +5,7 @@ use std::io;
 use launchers::wire::Cover;
 
 use super::{Manner, Room};
+use crate::image::Image;
 use crate::sandbox::door::Door;
 use crate::sandbox::folder::Lock;
 use crate::sandbox::{Folder, Record};
@@ -16,7 +17,7 @@ pub struct NativeError;
 
 pub struct Begun;
 
-pub fn begin(_: &Folder, _: &Lock, _: &Record) -> Result<Begun, NativeError> {
+pub fn begin(_: &Folder, _: &Lock, _: &Record, _: &Image) -> Result<Begun, NativeError> {
     Err(NativeError)
 }
 

@@ -8,11 +8,11 @@ use launchers::room::plan::{Mount, Source};
 
 use super::{give_to_agent, host_base};
 use crate::home::create_private_dir;
-use crate::sandbox::drivers::Room;
 use crate::sandbox::toolchains::CACHE_FOLDER;
+use crate::sandbox::{Folder, Record};
 
 /// They go before the project's own mount, because a context folder may hold the project.
-pub fn mounts(Room { record, folder, .. }: &Room) -> io::Result<Vec<Mount>> {
+pub fn mounts(folder: &Folder, record: &Record) -> io::Result<Vec<Mount>> {
     let toolchains = &record.resolved.toolchains;
     let mut mounts = Vec::new();
     if let Some(cache) = &toolchains.cache {

@@ -13,7 +13,7 @@ use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
-use launchers::room::plan::{Failure, LateCovers, Outcome, Outline};
+use launchers::room::plan::{Failure, LateCovers, Outcome};
 use launchers::wire::{Cover, Request, frame};
 use miette::Diagnostic;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -21,6 +21,7 @@ use rustix::io::Errno;
 use rustix::process::{PidfdFlags, Signal, pidfd_open, pidfd_send_signal};
 
 use super::{Manner, Room, UNPRIVILEGED_ID};
+use crate::image::Image;
 use crate::sandbox::door::{self, Door};
 use crate::sandbox::folder::Lock;
 use crate::sandbox::{Folder, Record, SandboxError};
@@ -49,14 +50,19 @@ pub enum NativeError {
     Limit(#[from] cgroup::Unenforceable),
 }
 
-/// A guest that is making its namespaces. It ends when this is dropped.
+/// A guest that is making its namespaces and mounts. It ends when this is dropped.
 pub struct Begun {
     stream: UnixStream,
     parent: Child,
     groups: cgroup::Groups,
 }
 
-pub fn begin(folder: &Folder, lock: &Lock, record: &Record) -> Result<Begun, NativeError> {
+pub fn begin(
+    folder: &Folder,
+    lock: &Lock,
+    record: &Record,
+    image: &Image,
+) -> Result<Begun, NativeError> {
     let log =
         std::fs::File::options().append(true).create(true).mode(0o600).open(folder.log_file())?;
     let (stream, guest_end) = UnixStream::pair()?;
@@ -71,11 +77,8 @@ pub fn begin(folder: &Folder, lock: &Lock, record: &Record) -> Result<Begun, Nat
         .stderr(lock.share()?)
         .spawn()?;
     groups.enter(parent.id())?;
-    let project = (!record.resolved.is_copy).then(|| record.project.clone());
-    frame::write(
-        &stream,
-        &Outline { hostname: record.name.to_string(), host_id: host_id(), project },
-    )?;
+    give_to_agent(&folder.agent_home())?;
+    frame::write(&stream, &plan::make(folder, record, image)?)?;
     Ok(Begun { stream, parent, groups })
 }
 
@@ -84,10 +87,9 @@ pub fn start(
     room: &Room,
 ) -> Result<Door, NativeError> {
     let folder = room.folder;
-    give_to_agent(&folder.agent_home())?;
     launchers::tree::remove(&folder.path().join(door::FILE))?;
     // A guest that has failed already has left its reason.
-    let _ = frame::write(&stream, &plan::make(room)?);
+    let _ = frame::write(&stream, &plan::additions(room.shield));
     let outcome: io::Result<Outcome> = frame::read(&stream);
     // It exits as soon as it has forked init.
     parent.wait()?;

@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use launchers::layout::{HOME, OUTSIDE_GIT_DIR};
-use launchers::room::plan::{Mount, Plan, Source};
+use launchers::room::plan::{Additions, Mount, Plan, Source};
 
-use super::{NativeError, host_base, lent};
-use crate::image::Base;
-use crate::sandbox::door;
-use crate::sandbox::drivers::{Room, generated};
+use super::{NativeError, host_base, host_id, lent};
+use crate::image::{Base, Image};
+use crate::sandbox::drivers::generated;
 use crate::sandbox::limits::{self, Memory};
+use crate::sandbox::{Folder, Record, door};
+use crate::workspace::shield::Shield;
 
 const DEVICES: &[&str] =
     &["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
@@ -26,20 +27,21 @@ const CPU_TOPOLOGY: &str = "/sys/devices/system/cpu";
 /// Lists the user's keys, whatever the namespace.
 const KEY_LIST: &str = "/proc/keys";
 
-pub fn make(room: &Room) -> Result<Plan, NativeError> {
-    let record = room.record;
+pub fn make(folder: &Folder, record: &Record, image: &Image) -> Result<Plan, NativeError> {
     let mut plan = Plan {
-        layers: room.image.layers.clone(),
-        files: generated::files(room)?,
+        hostname: record.name.to_string(),
+        host_id: host_id(),
+        project: (!record.resolved.is_copy).then(|| record.project.clone()),
+        layers: image.layers.clone(),
+        files: generated::of_record(&folder.home, record)?,
         links: LINKS.iter().map(|&(link, target)| (link.into(), target.into())).collect(),
         mounts: Vec::new(),
-        covers: room.shield.covers.clone(),
         door: door::FILE.into(),
         host_ports: record.options.host_ports.clone(),
         max_tasks: limits::MAX_TASKS,
     };
-    if room.image.base == Base::Host {
-        host_base::add(&mut plan, room.home.root())?;
+    if image.base == Base::Host {
+        host_base::add(&mut plan, folder.home.root())?;
         plan.links.extend(record.resolved.toolchains.links.clone());
     }
 
@@ -58,17 +60,20 @@ pub fn make(room: &Room) -> Result<Plan, NativeError> {
     for (folder, share) in limits::SCRATCH {
         mount(Source::Scratch { bytes: memory / share }, folder.as_ref());
     }
-    mount(Source::Home(room.folder.agent_home()), HOME.as_ref());
-    for Mount { source, target } in lent::mounts(room)? {
+    mount(Source::Home(folder.agent_home()), HOME.as_ref());
+    for Mount { source, target } in lent::mounts(folder, record)? {
         mount(source, &target);
     }
     if !record.resolved.is_copy {
         mount(Source::Project(record.project.clone()), &record.project);
     }
-    if room.shield.covers.iter().any(|cover| cover.target == OUTSIDE_GIT_DIR) {
-        mount(Source::Empty, OUTSIDE_GIT_DIR.as_ref());
-    }
     Ok(plan)
+}
+
+pub fn additions(Shield { files, covers, .. }: &Shield) -> Additions {
+    let outside = covers.iter().filter(|cover| cover.target == OUTSIDE_GIT_DIR);
+    let folders = outside.map(|cover| cover.target.clone().into()).collect();
+    Additions { files: files.clone(), folders, covers: covers.clone() }
 }
 
 fn usable_memory(limit: Option<Memory>) -> u64 {
