@@ -4,7 +4,6 @@
 pub mod aside;
 mod budget;
 mod build_folders;
-mod context;
 pub mod copy;
 mod error;
 mod files;

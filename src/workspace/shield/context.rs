@@ -4,17 +4,17 @@ use std::path::Path;
 
 use launchers::confined::Root;
 
-use super::build_folders::BuildFolders;
-use super::error::Result;
-use super::files::{Files, Names};
-use super::git::Tracked;
-use super::guard::cover::Coverer;
-use super::guard::state::State;
-use super::rules::{Rules, Secrecy};
-use super::shield::{Request, Shield};
-use super::survey::{Finding, Surveyor, is_dot_git};
-use super::tree::Reason;
-use super::walk::walk;
+use super::{Request, Shield};
+use crate::workspace::build_folders::BuildFolders;
+use crate::workspace::error::Result;
+use crate::workspace::files::{Files, Names};
+use crate::workspace::git::Tracked;
+use crate::workspace::guard::cover::Coverer;
+use crate::workspace::guard::state::State;
+use crate::workspace::rules::{Rules, Secrecy};
+use crate::workspace::survey::{Finding, Surveyor, is_dot_git};
+use crate::workspace::tree::Reason;
+use crate::workspace::walk::walk;
 
 /// `folder` takes the files that are shown in their place.
 pub fn hide(request: &Request, rules: &Rules, folder: &Path, shield: &mut Shield) -> Result<()> {

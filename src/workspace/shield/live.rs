@@ -9,53 +9,26 @@ use launchers::layout::WATCH_FILE;
 use launchers::settings::Watch;
 use launchers::wire::Cover;
 
-use super::aside::Aside;
-use super::error::Result;
-use super::git::config::Config;
-pub use super::git::config::ReadAhead;
-use super::git::private::{self, EXCLUDE_FILE};
-use super::git::{Repositories, Tracked, index};
-use super::guard::cover::Coverer;
-use super::guard::git_work::PRIVATE_GIT;
-use super::guard::plain::PlainFolders;
-use super::guard::state::State;
-use super::history::snapshot::first_look;
-use super::history::{History, Moment};
-use super::known_secrets::KnownSecrets;
-use super::rules::Rules;
-use super::survey::{Finding, Surveyor, is_dot_git};
-use super::tree::{Reason, Tree};
-use super::{Choices, WorkspaceError, budget, context, guard};
+use super::{GIT_CONFIG_FILE, Request, Shield};
 use crate::digest::Digest;
-use crate::home::{Home, create_private_dir};
+use crate::workspace::aside::Aside;
+use crate::workspace::error::Result;
+use crate::workspace::git::config::{Config, ReadAhead};
+use crate::workspace::git::private::{self, EXCLUDE_FILE};
+use crate::workspace::git::{Repositories, Tracked, index};
+use crate::workspace::guard::cover::Coverer;
+use crate::workspace::guard::git_work::PRIVATE_GIT;
+use crate::workspace::guard::plain::PlainFolders;
+use crate::workspace::guard::state::State;
+use crate::workspace::history::snapshot::first_look;
+use crate::workspace::history::{History, Moment};
+use crate::workspace::known_secrets::KnownSecrets;
+use crate::workspace::rules::Rules;
+use crate::workspace::survey::{Finding, Surveyor, is_dot_git};
+use crate::workspace::tree::{Reason, Tree};
+use crate::workspace::{WorkspaceError, budget};
 
 const MAX_COVERS: usize = 10_000;
-pub const GIT_CONFIG_FILE: &str = "/etc/gitconfig";
-
-pub struct Request<'a> {
-    pub home: &'a Home,
-    pub project: &'a Path,
-    pub sandbox: &'a str,
-    pub sandbox_folder: &'a Path,
-    pub choices: &'a Choices,
-    /// The folders that the agent may read besides.
-    pub context: &'a [PathBuf],
-    pub is_copy: bool,
-    /// What is built inside would not run on the host, nor the other way round.
-    pub builds_apart: bool,
-}
-
-/// What a driver puts in a sandbox for its project.
-#[derive(Debug, Default)]
-pub struct Shield {
-    /// In the order of mounting, after the project.
-    pub covers: Vec<Cover>,
-    /// By their paths inside.
-    pub files: Vec<(PathBuf, String)>,
-    /// For the user: the secrets, and whatever else the agent will find amiss.
-    pub hidden: Vec<PathBuf>,
-    pub warnings: Vec<String>,
-}
 
 struct Preparation<'a> {
     request: &'a Request<'a>,
@@ -66,23 +39,7 @@ struct Preparation<'a> {
     shield: Shield,
 }
 
-/// The sandbox is stopped, and its last run has been concluded.
-pub fn prepare(request: &Request, config: ReadAhead) -> Result<Shield> {
-    let folder = guard::folder(request.sandbox_folder);
-    launchers::tree::remove(&folder)?;
-    create_private_dir(&folder.join(PRIVATE_GIT))?;
-    let (folder, rules) = (folder.canonicalize()?, Rules::load(request.home, request.choices)?);
-    let mut shield = Shield::default();
-    context::hide(request, &rules, &folder, &mut shield)?;
-    if request.is_copy {
-        let personal = config.finish().unwrap_or_default().personal_file();
-        shield.files.push((GIT_CONFIG_FILE.into(), personal));
-        return Ok(shield);
-    }
-    prepare_live(request, config, rules, folder, shield)
-}
-
-fn prepare_live(
+pub fn prepare(
     request: &Request,
     config: ReadAhead,
     rules: Rules,
