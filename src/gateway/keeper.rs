@@ -152,6 +152,8 @@ pub async fn conclude(sandbox: &Arc<Watched>) -> Result<(), String> {
         if sandbox.keeper.has_open_turn.swap(false, Ordering::Relaxed) {
             take_checkpoint(&sandbox);
         }
+        let queue = guard.into_queue();
+        spawn_blocking(|| drop(queue));
         concluded.map_err(|error| explain(&error))
     });
     concluded.await.map_err(|error| error.to_string())?

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
 const REDACTED: &str = "[redacted]";
 
@@ -87,19 +87,28 @@ pub fn kinds_in(text: &str) -> Vec<&'static str> {
     kinds
 }
 
+type Search = (Option<AhoCorasick>, Vec<Marker>);
+
+fn search(kind: AhoCorasickKind) -> Search {
+    let each = |(texts, shape): &(&[&'static str], Shape)| -> Vec<_> {
+        texts.iter().map(|text| (*text, *shape)).collect()
+    };
+    let markers: Vec<_> = MARKERS.iter().flat_map(each).collect();
+    let searcher = AhoCorasick::builder()
+        .kind(Some(kind))
+        .ascii_case_insensitive(true)
+        .match_kind(MatchKind::LeftmostLongest)
+        .build(markers.iter().map(|(text, _)| text));
+    (searcher.ok(), markers)
+}
+
 fn scan(text: &str, with_hints: bool, mut report: impl FnMut(Finding)) {
-    static SEARCH: LazyLock<(Option<AhoCorasick>, Vec<Marker>)> = LazyLock::new(|| {
-        let each = |(texts, shape): &(&[&'static str], Shape)| -> Vec<_> {
-            texts.iter().map(|text| (*text, *shape)).collect()
-        };
-        let markers: Vec<_> = MARKERS.iter().flat_map(each).collect();
-        let searcher = AhoCorasick::builder()
-            .ascii_case_insensitive(true)
-            .match_kind(MatchKind::LeftmostLongest)
-            .build(markers.iter().map(|(text, _)| text));
-        (searcher.ok(), markers)
-    });
-    let (Some(searcher), markers) = &*SEARCH else {
+    // Every start scans a few settings, which do not repay the making of the faster one.
+    static FOR_SHORT: LazyLock<Search> =
+        LazyLock::new(|| search(AhoCorasickKind::NoncontiguousNFA));
+    static FOR_LONG: LazyLock<Search> = LazyLock::new(|| search(AhoCorasickKind::DFA));
+    let search = if text.len() < 512 { &*FOR_SHORT } else { &*FOR_LONG };
+    let (Some(searcher), markers) = search else {
         return report(Finding { span: 0..text.len(), kind: Some("unchecked") });
     };
     let mut at = 0;

@@ -116,6 +116,11 @@ impl Guard {
         self.events.queue()?.try_clone().ok()
     }
 
+    /// Ends the guard. Closing what is left takes the kernel milliseconds, which nobody need wait for.
+    pub fn into_queue(self) -> impl Send {
+        self.events
+    }
+
     /// The snapshot's files, which the caller flushes to disk when that holds nobody up.
     pub fn take_unflushed(&mut self) -> Vec<OsString> {
         std::mem::take(&mut self.state.unflushed)
