@@ -7,6 +7,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::image::npmrc;
+use crate::text::settings_lines;
 use crate::yaml::{self, YamlError};
 
 #[derive(Clone, Copy, Debug, Default, Deserialize)]
@@ -55,8 +56,12 @@ impl Syntax {
             Self::Xml => {
                 let options = ParsingOptions { nodes_limit: MAX_XML_NODES, ..Default::default() };
                 let document = Document::parse_with_options(text, options);
-                let misread =
-                    |error: roxmltree::Error| format!("line {}: it is not XML", error.pos().row);
+                let misread = |error| match error {
+                    roxmltree::Error::NodesLimitReached => {
+                        format!("it has more than {MAX_XML_NODES} elements, texts and comments")
+                    }
+                    error => format!("line {}: it is not XML", error.pos().row),
+                };
                 read_xml(document.map_err(|error| invalid(misread(error)))?.root())
             }
             Self::Npmrc => {
@@ -132,14 +137,15 @@ fn write_xml(tree: &Value) -> String {
 fn read_ini(text: &str) -> Value {
     let mut tree = Value::Object(Map::new());
     let (mut section, mut key, mut key_indent) = ("", None::<String>, 0);
-    for line in text.lines() {
+    for line in settings_lines(text) {
         let (indent, line) = (line.len() - line.trim_start().len(), line.trim());
         if line.is_empty() || line.starts_with(['#', ';']) {
             continue;
         }
         if let Some(key) = key.as_ref().filter(|_| indent > key_indent) {
-            let value = &mut tree[section][key];
-            *value = format!("{}\n{line}", value.as_str().unwrap_or_default()).into();
+            if let Value::String(value) = &mut tree[section][key] {
+                value.extend(["\n", line]);
+            }
         } else if let Some(name) = line.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
             (section, key) = (name, None);
         } else if let Some((name, value)) = line.split_once(['=', ':']) {

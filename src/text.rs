@@ -1,4 +1,4 @@
-//! Makes untrusted text safe to show.
+//! Small operations on text, most of which make an untrusted one safe to show.
 
 use std::borrow::Cow;
 
@@ -35,6 +35,11 @@ pub fn terminal_safe_json(json: String) -> String {
 pub fn plain_lines(recording: &[u8]) -> Vec<String> {
     let text = anstream::adapter::strip_bytes(recording).into_vec();
     String::from_utf8_lossy(&text).lines().map(|line| line.replace('\t', "    ")).collect()
+}
+
+/// The lines of a settings file. Its tool also ends one at a carriage return alone.
+pub fn settings_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.trim_start_matches('\u{feff}').split(['\n', '\r'])
 }
 
 /// At most `limit` bytes of `text`, cut at a character and marked where it was cut.

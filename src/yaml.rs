@@ -17,6 +17,8 @@ pub const MAX_FILE_BYTES: u64 = 4 << 20;
 pub enum YamlError {
     #[error("cannot read {file}")]
     Read { file: String, source: io::Error },
+    #[error("{file} is not a regular file")]
+    Special { file: String },
     #[error("{file} is larger than {} MiB", MAX_FILE_BYTES >> 20)]
     TooLarge { file: String },
     #[error("{file} is not UTF-8 text")]
@@ -34,6 +36,20 @@ pub enum YamlError {
 
 /// The text of the file at `path`, or `None` if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>, YamlError> {
+    // The usual way to tell a tool that it has no settings.
+    let is_null = || path.canonicalize().is_ok_and(|it| it == Path::new("/dev/null"));
+    match path.metadata() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        // A pipe or a terminal would keep us waiting for ever.
+        Ok(found) if !found.is_file() && !is_null() => {
+            Err(YamlError::Special { file: path.display().to_string() })
+        }
+        _ => read_once(path),
+    }
+}
+
+/// The same for a file that one command names and reads once, which may be a pipe.
+pub fn read_once(path: &Path) -> Result<Option<String>, YamlError> {
     let file = path.display().to_string();
     let mut bytes = Vec::new();
     match File::open(path).and_then(|open| open.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)) {
@@ -52,7 +68,10 @@ pub fn read<T: DeserializeOwned>(path: &Path) -> Result<Option<T>, YamlError> {
 
 /// Parses `text`. Errors name it as `file`.
 pub fn parse<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, YamlError> {
-    serde_saphyr::from_str(text).map_err(|error| {
+    // Rules may share one list many times over. What aliases expand to has limits of its own.
+    let budget = serde_saphyr::budget! { enforce_alias_anchor_ratio: false };
+    let options = serde_saphyr::options! { budget: budget };
+    serde_saphyr::from_str_with_options(text, options).map_err(|error| {
         let error = error.without_snippet();
         let suggestion = suggestion(error, text);
         YamlError::Invalid { file: file.to_owned(), cause: error.to_string(), suggestion }
@@ -78,6 +97,16 @@ fn suggestion(error: &Error, text: &str) -> Option<String> {
             format!("did you mean `{}`?", closest(typed, expected.iter().copied())?)
         }
         Error::UnknownAnchor { .. } => "put text that starts with `*` in quotes".into(),
+        Error::AliasError { error, .. } => suggestion(error, text)?,
+        Error::Budget { .. } | Error::AliasReplayLimitExceeded { .. } => {
+            "it is nested too deep, or holds too much once its aliases are expanded".into()
+        }
+        Error::InvalidScalar { ty: "u16" | "u32" | "u64", .. } => {
+            "a whole number belongs here, without quotes".into()
+        }
+        Error::Unexpected { .. } if line.is_some_and(|line| line.trim_end().ends_with(':')) => {
+            "that key has no value: give it one, or remove it".into()
+        }
         Error::Unexpected { expected: "sequence start", .. } => {
             "a list belongs here, even of one item: [\"item\"]".into()
         }

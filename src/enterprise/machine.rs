@@ -55,7 +55,7 @@ impl Machine {
         let mut editor = editor()?;
         editor.write(&Config::path(), Some(config_text))?;
         if let Some(file) = &choices.managed_settings {
-            editor.write(&policy_source(), Some(fs_err::read(file)?))?;
+            editor.write(&policy_source(), editor.read(file)?)?;
         }
         let mut changed = editor.commit()?;
         // Users' hooks run a copy that only an administrator can replace.

@@ -9,8 +9,8 @@ use serde::Deserialize;
 
 use super::FetchError;
 use super::http::basic;
-use crate::image::store::disk;
 use crate::image::{Note, Reference};
+use crate::yaml;
 
 /// The name under which Docker keeps its own registry's credentials.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
@@ -63,12 +63,12 @@ fn read_config() -> Result<Option<Config>, FetchError> {
     let folder = chosen.map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let Some(file) = folder.map(|folder| folder.join("config.json")) else { return Ok(None) };
     let failed = |source| FetchError::DockerConfig { file: file.clone(), source };
-    let bytes = disk::if_present(std::fs::read(&file)).map_err(|error| failed(error.into()))?;
-    let bytes = bytes.filter(|bytes| !bytes.trim_ascii().is_empty());
+    let text = yaml::read_text(&file).map_err(|error| failed(error.into()))?.unwrap_or_default();
+    let text = Some(text.trim_start_matches('\u{feff}')).filter(|text| !text.trim().is_empty());
     // The parser's own message could quote a password.
     let invalid =
         |error: serde_json::Error| failed(format!("line {} is not valid", error.line()).into());
-    bytes.map(|bytes| serde_json::from_slice(&bytes).map_err(invalid)).transpose()
+    text.map(|text| serde_json::from_str(text).map_err(invalid)).transpose()
 }
 
 /// A helper that has nothing for `server` says so in plain text.

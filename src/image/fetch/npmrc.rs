@@ -63,7 +63,7 @@ fn setting_name(variable: &str) -> Option<String> {
 
 /// The settings above the first `[section]` of an INI file.
 pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
-    let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+    let lines = crate::text::settings_lines(text).map(str::trim);
     let lines = lines.take_while(|line| !line.starts_with('['));
     let settings =
         lines.filter(|line| !line.starts_with([';', '#'])).filter_map(|line| line.split_once('='));

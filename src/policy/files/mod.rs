@@ -53,7 +53,7 @@ impl Format {
     /// Reads a file that the user named, and so must exist.
     pub fn read(self, path: &Path) -> Result<RuleSet, Fault> {
         let file = path.display().to_string();
-        let text = yaml::read_text(path)?.ok_or_else(|| missing(&file))?;
+        let text = yaml::read_once(path)?.ok_or_else(|| missing(&file))?;
         self.parse(self.usual_source(), &file, &text)
     }
 
