@@ -151,12 +151,19 @@ impl Decisions {
         let failed = |source| PolicyError::Save { path: path.clone(), source };
         let lock = std::fs::File::create(path.with_extension("lock")).map_err(failed)?;
         lock.lock().map_err(failed)?;
-        make(&path)?.save(&home.store(), &path).map_err(failed)
+        let decisions = make(&path)?;
+        // A file that cannot be read back would deny every call.
+        decisions.compile(&path.display().to_string())?;
+        let text = serde_json::to_vec_pretty(&decisions).map_err(|it| failed(it.into()))?;
+        if text.len() as u64 > yaml::MAX_FILE_BYTES {
+            return Err(PolicyError::TooManyDecisions);
+        }
+        Self::save(&text, &home.store(), &path).map_err(failed)
     }
 
-    fn save(&self, folder: &Path, path: &Path) -> io::Result<()> {
+    fn save(text: &[u8], folder: &Path, path: &Path) -> io::Result<()> {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(&serde_json::to_vec_pretty(self)?)?;
+        file.write_all(text)?;
         file.as_file().sync_all()?;
         file.persist(path)?;
         Ok(())

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use miette::Diagnostic;
 
-use crate::yaml::YamlError;
+use crate::yaml::{MAX_FILE_BYTES, YamlError};
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 pub enum PolicyError {
@@ -29,6 +29,11 @@ pub enum PolicyError {
     #[error("this answer cannot be remembered")]
     #[diagnostic(help("{0}"))]
     NotRememberable(String),
+    #[error("your decisions would take more than {} MiB", MAX_FILE_BYTES >> 20)]
+    #[diagnostic(help(
+        "write the rule in config.yaml, or forget them with `defenseclaw sandbox policy reset`"
+    ))]
+    TooManyDecisions,
     #[error("cannot save {path}")]
     Save { path: PathBuf, source: io::Error },
 }

@@ -87,24 +87,20 @@ impl Pack {
     ) -> Result<Self, Fault> {
         let mut chain = Vec::new();
         let mut next = Some(reference.to_owned());
-        while let Some(reference) = next {
+        while let Some(link) = next {
             if chain.len() > MAX_EXTENDS {
                 let cause = format!("`extends` goes in a circle, or more than {MAX_EXTENDS} deep");
                 return Err(Fault::new(format_args!("{reference}: {cause}")));
             }
-            let (file, text, parent) = match built_in(&reference) {
-                Some(text) => (format!("pack {reference}"), text.to_owned(), None),
+            let (file, text, parent) = match built_in(&link) {
+                Some(text) => (format!("pack {link}"), text.to_owned(), None),
                 None => {
-                    let text = read(Path::new(&reference))?;
-                    (
-                        reference.clone(),
-                        text.ok_or_else(|| unknown(&reference, named))?,
-                        Some(DEFAULT),
-                    )
+                    let text = read(Path::new(&link))?;
+                    (link.clone(), text.ok_or_else(|| unknown(&link, named))?, Some(DEFAULT))
                 }
             };
             let written = yaml::parse::<Option<PackFile>>(&file, &text)?.unwrap_or_default();
-            let folder = Path::new(&reference).parent().unwrap_or(named);
+            let folder = Path::new(&link).parent().unwrap_or(named);
             next = written.extends.as_deref().or(parent).map(|it| locate(it, folder, named));
             chain.push((file, written));
         }

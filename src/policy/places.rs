@@ -13,6 +13,8 @@ use super::host::{on_windows, with_slashes};
 /// The kernel's own limits on one lookup.
 const MAX_PATH_BYTES: usize = 4096;
 const MAX_LINKS: usize = 40;
+/// Each folder and file on each of one action's paths counts.
+const MAX_LOOKUPS: usize = 100_000;
 /// Their usual file systems take a name in any case.
 const IGNORES_CASE: bool = cfg!(any(windows, target_os = "macos"));
 const TEMPORARY: [&str; 3] = ["/tmp", "/var/tmp", "/dev/shm"];
@@ -51,13 +53,19 @@ pub struct Namer<'a> {
     places: &'a Places,
     /// How many more links it may look for.
     lookups: usize,
+    /// The last path that was found to have no link in it. The next usually starts the same way.
+    plain: String,
 }
 
 impl<'a> Namer<'a> {
     pub fn new(places: &'a Places) -> Self {
         let [home, project] =
             [&places.home, &places.project].map(|it| with_slashes(it.to_string_lossy()));
-        Self { home, project, places, lookups: 100_000 }
+        Self { home, project, places, lookups: MAX_LOOKUPS, plain: String::new() }
+    }
+
+    pub fn is_half_spent(&self) -> bool {
+        self.lookups < MAX_LOOKUPS / 2
     }
 
     /// The accesses that opening `path` from `folder` makes: by the name given, and by the name
@@ -72,7 +80,10 @@ impl<'a> Namer<'a> {
         let absolute = absolute(path, folder);
         let follows_last = !conditions.has(Condition::Removes) || path.ends_with('/');
         let Some(resolved) = self.resolve(&absolute, folder, follows_last) else {
-            let shown = "a path that is too long, or has too many links";
+            let shown = match self.lookups {
+                0 => "more paths than can be judged in one call",
+                _ => "a path that is too long, or has too many links",
+            };
             return vec![Access::unknown(capability, shown).when(Condition::Unparsable)];
         };
         let written = normalised(&absolute);
@@ -129,8 +140,11 @@ impl<'a> Namer<'a> {
                 (name, rest) = rest.split_once('/').unwrap_or((rest, ""));
                 if step(&mut done, name) && (follows_last || !rest.is_empty()) {
                     self.lookups = self.lookups.checked_sub(1)?;
-                    if let Some(target) = self.link_target(&done, folder) {
-                        break target;
+                    if below(&self.plain, &done).is_none() {
+                        match self.link_target(&done, folder) {
+                            Some(target) => break target,
+                            None => self.plain.clone_from(&done),
+                        }
                     }
                 }
             };

@@ -7,6 +7,9 @@ use super::access::{Access, Condition, Conditions, Knowledge};
 use super::pattern::{Fit, Pattern, Role, Wildcard};
 use super::{Capability, Effect, Fault, Source};
 
+/// In one file, once braces and groups of capabilities are expanded. It bounds the gateway's memory.
+const MAX_PATTERNS: usize = 500_000;
+
 /// Kiro's four fields, and those that only our own files may add.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,12 +81,14 @@ pub struct RuleSet {
     pub fault: Option<String>,
     #[serde(skip)]
     matchers: [Vec<Matcher>; Capability::COUNT],
+    #[serde(skip)]
+    patterns: usize,
 }
 
 impl RuleSet {
     pub(super) fn empty(source: Source, file: &str) -> Self {
         let (rules, warnings, matchers) = Default::default();
-        Self { source, file: file.to_owned(), rules, warnings, fault: None, matchers }
+        Self { source, file: file.to_owned(), rules, warnings, fault: None, matchers, patterns: 0 }
     }
 
     pub(super) fn broken(source: Source, file: &str, fault: &Fault) -> Self {
@@ -113,8 +118,9 @@ impl RuleSet {
             self.warn(rule.line, &format!("`{url}` matches nothing: write the host alone"));
         }
         for capability in capabilities {
-            let matcher = Matcher::compile(self.rules.len(), &rule.spec, capability)
-                .map_err(|cause| Fault::at(&self.file, rule.line, cause))?;
+            let matcher =
+                Matcher::compile(self.rules.len(), &rule.spec, capability, &mut self.patterns)
+                    .map_err(|cause| Fault::at(&self.file, rule.line, cause))?;
             self.matchers[capability as usize].push(matcher);
         }
         self.rules.push(rule);
@@ -152,8 +158,14 @@ struct Matcher {
 }
 
 impl Matcher {
-    fn compile(rule: usize, spec: &RuleSpec, capability: Capability) -> Result<Self, String> {
-        let compile = |texts: &[String], role| {
+    /// `count` is that of the file's patterns so far.
+    fn compile(
+        rule: usize,
+        spec: &RuleSpec,
+        capability: Capability,
+        count: &mut usize,
+    ) -> Result<Self, String> {
+        let mut compile = |texts: &[String], role| {
             let mut patterns = Vec::new();
             for text in texts {
                 patterns.extend(Pattern::compile(text, capability, role)?);
@@ -161,8 +173,12 @@ impl Matcher {
                 if role == Role::Restricts && plain != *text && !plain.is_empty() {
                     patterns.extend(Pattern::compile(&plain, capability, role)?);
                 }
+                if *count + patterns.len() > MAX_PATTERNS {
+                    return Err(format!("the file expands to more than {MAX_PATTERNS} patterns"));
+                }
             }
-            Ok::<_, String>(patterns.into_boxed_slice())
+            *count += patterns.len();
+            Ok(patterns.into_boxed_slice())
         };
         let role = if spec.effect == Effect::Allow { Role::Exempts } else { Role::Restricts };
         let covers_all = spec.patterns.is_empty() || spec.patterns.iter().any(|it| it == "*");

@@ -54,6 +54,10 @@ impl Budget {
         Self { depth: MAX_DEPTH, steps: MAX_STEPS, bytes }
     }
 
+    fn is_half_spent(&self) -> bool {
+        self.steps < MAX_STEPS / 2 || self.bytes < SPARE_BYTES / 2
+    }
+
     /// Takes one step, which handles this many bytes.
     fn spend(&mut self, bytes: usize) -> Result<()> {
         self.steps = self.steps.checked_sub(1).ok_or(Unparsable::TooLarge)?;

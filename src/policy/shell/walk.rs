@@ -12,10 +12,6 @@ use crate::policy::access::{Access, Condition, Conditions, HOLE, Knowledge};
 use crate::policy::places::Namer;
 use crate::text::shortened;
 
-/// A loop over so few values, and nested no deeper, is judged once for each.
-const MAX_UNROLLED_VALUES: usize = 12;
-const MAX_UNROLLED_DEPTH: usize = 2;
-
 /// What a command finds on standard input.
 #[derive(Clone, Default)]
 pub enum Input {
@@ -53,7 +49,6 @@ pub struct Walker<'a, 'b> {
     has_socket: bool,
     /// An `exec` has redirected the script's own input.
     pub has_new_input: bool,
-    unrolled_depth: usize,
 }
 
 impl Bounded for Walker<'_, '_> {
@@ -74,7 +69,6 @@ impl<'a, 'b> Walker<'a, 'b> {
             may_have_stayed: false,
             has_socket: false,
             has_new_input: false,
-            unrolled_depth: 0,
         }
     }
 
@@ -255,6 +249,8 @@ impl<'a, 'b> Walker<'a, 'b> {
         self.run(&likely, &environment, input)
     }
 
+    /// The body is judged once for each value. Those that would take more than half of the budget
+    /// count as known only at run time.
     fn for_loop(
         &mut self,
         variable: &str,
@@ -264,18 +260,18 @@ impl<'a, 'b> Walker<'a, 'b> {
     ) -> Result<Conditions> {
         let (certain, likely) = self.arguments(values, input)?;
         let values = likely.unwrap_or(certain);
-        self.assign(variable);
-        let is_short = (1..=MAX_UNROLLED_VALUES).contains(&values.len());
-        if !is_short || self.unrolled_depth >= MAX_UNROLLED_DEPTH {
-            return self.list(body, input);
-        }
-        self.unrolled_depth += 1;
-        let mut uses = Conditions::NONE;
-        for value in values {
+        let (mut values, mut uses) = (values.iter().peekable(), Conditions::NONE);
+        let takes_arguments = values.peek().is_none();
+        while let Some(value) =
+            values.next_if(|_| !self.budget.is_half_spent() && !self.namer.is_half_spent())
+        {
             self.assign(&format!("{variable}={}", value.text));
             uses |= self.list(body, input)?;
         }
-        self.unrolled_depth -= 1;
+        if takes_arguments || values.peek().is_some() {
+            self.assign(variable);
+            uses |= self.list(body, input)?;
+        }
         Ok(uses)
     }
 }

@@ -49,13 +49,27 @@ fn deep_nesting_is_refused() {
 
 #[test]
 fn small_input_that_multiplies_is_refused() {
-    let loops = "for a in {a,b,c}{a,b,c}; do for b in {a,b,c}{a,b,c}; do";
     for command in [
         format!("echo {}", "{a,b}".repeat(64)),
-        format!("{loops} {} done; done", "echo {a,b}{a,b}{a,b}{a,b}{a,b}{a,b};".repeat(100)),
+        "echo {a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b}{a,b};".repeat(1000),
         format!("a=eval; {} b", "$a ".repeat(400)),
     ] {
         assert_ne!(judged(&command), Effect::Allow, "{command}");
+    }
+}
+
+#[test]
+fn a_loop_is_judged_for_each_value_and_a_vast_one_is_not_refused() {
+    let nested =
+        "for a in 1 2; do for b in 1 2; do for c in build /etc; do rm -rf $c; done; done; done";
+    assert_eq!(judged(nested), Effect::Deny);
+    assert_eq!(
+        judged(&format!("for a in {} /etc; do rm -rf $a; done", "b ".repeat(1000))),
+        Effect::Deny
+    );
+    let sweep = "for a in 0 1 2 3 4 5 6 7 8 9; do ".repeat(8);
+    for body in ["train --rate $a;", "cp $a.in results/a/b/c/$a.out;"] {
+        assert_eq!(judged(&format!("{sweep}{body}{}", "done;".repeat(8))), Effect::Allow, "{body}");
     }
 }
 
