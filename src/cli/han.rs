@@ -1,6 +1,6 @@
 //! `han`: the five events, the MCP server, and what users ask about their plugins.
 
-use std::io::{self, BufRead, Read, Write};
+use std::io::{self, Read, Write};
 use std::process::ExitCode;
 
 use launchers::wire::MAX_PAYLOAD_BYTES;
@@ -118,9 +118,9 @@ pub fn remove(home: &Home) -> miette::Result<ExitCode> {
 }
 
 fn serve() -> miette::Result<()> {
-    for line in io::stdin().lock().split(b'\n') {
+    while let Some(line) = mcp::read_line(io::stdin().lock()).into_diagnostic()? {
         // Anew each time, because the server outlives changes to the plugins.
-        let reply = mcp::answer(&Project::current()?.bridge(), &line.into_diagnostic()?);
+        let reply = mcp::answer(&Project::current()?.bridge(), &line);
         output::raw(reply.unwrap_or_default().as_bytes())?;
     }
     Ok(())

@@ -9,7 +9,7 @@ use std::time::Instant;
 
 use serde_json::json;
 
-use super::catalog::{Catalog, Origin, Plugin};
+use super::catalog::{Catalog, Hook, Origin, Plugin};
 use super::conversation::{self, Conversation, Heard};
 use super::execute::{self, Results};
 use super::report::{self, Finding, MAX_OUTPUT_BYTES, Report, Status};
@@ -224,11 +224,12 @@ fn stop(round: &Round) -> Result<Answer, HanError> {
 
 /// Those of the stop hooks, and of the hooks that failed after an edit and have not passed since.
 fn findings_at_stop(round: &Round, conversation: &Conversation) -> Vec<Finding> {
-    let at_stop = plan::triggered(round, Event::Stop);
-    let changed = if at_stop.is_empty() { Vec::new() } else { conversation.changed_files(round) };
+    let is_for_stop = |hook: &Hook| hook.is_set_off_by(Event::Stop, &round.call.tool);
+    let checks = round.bridge.catalog.hooks().any(|(_, hook)| is_for_stop(hook));
+    let changed = if checks { conversation.changed_files(round) } else { Vec::new() };
     let (mut hooks, mut unheard) = (Vec::new(), Vec::new());
     for (plugin, hook) in round.bridge.catalog.hooks() {
-        if at_stop.iter().any(|(_, other)| std::ptr::eq(*other, hook)) {
+        if is_for_stop(hook) {
             hooks.push(plan::tasks(round, Event::Stop, (plugin, hook), &changed));
             continue;
         }

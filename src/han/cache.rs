@@ -6,13 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use fast_glob::glob_match;
 use serde::Serialize;
 
 use super::plan::Task;
 use super::round::Round;
 use super::site::{Hash, Kind};
-use super::walk;
+use super::{glob, walk};
 use crate::digest::Digest;
 
 pub const FOLDER: &str = "passed";
@@ -67,7 +66,7 @@ pub fn dir_test_keys(round: &Round, task: &Task, test: &str, file: &str) -> Opti
     }
     let entries = round.entries(&task.folder);
     let names = entries.iter().map(|entry| &entry.name);
-    let names: Vec<_> = names.filter(|name| !glob_match(NOISE, name)).collect();
+    let names: Vec<_> = names.filter(|name| !glob::matches(NOISE, name)).collect();
     let inputs =
         (setup(round, task, test)?, states(round, task, test, [file.to_owned()].iter())?, names);
     Some([digest(&(&inputs, false))?, digest(&(&inputs, true))?])
@@ -78,7 +77,7 @@ pub fn dir_test_keys(round: &Round, task: &Task, test: &str, file: &str) -> Opti
 fn setup(round: &Round, task: &Task, command: &str) -> Option<Digest> {
     let (site, plugin) = (round.bridge.site, task.plugin);
     let mut scripts = walk::plugin(round.bridge.files_of(plugin), &plugin.root).ok()?;
-    scripts.retain(|path, _| !path.split('/').any(|name| glob_match(NOISE, name)));
+    scripts.retain(|path, _| !path.split('/').any(|name| glob::matches(NOISE, name)));
 
     let (named, written) = named_files(command);
     let named =
@@ -111,7 +110,7 @@ fn states<'f>(
 ) -> Option<Vec<Digest>> {
     let (_, written) = named_files(command);
     let counts = |name: &str| {
-        let is_marker = task.hook.dirs_with.iter().any(|marker| glob_match(marker, name));
+        let is_marker = task.hook.dirs_with.iter().any(|marker| glob::matches(marker, name));
         (is_marker || is_configuration(name)) && !written.contains(&name)
     };
     let hash = |paths: &[String]| -> Option<Vec<Option<Hash>>> {
@@ -134,7 +133,7 @@ fn states<'f>(
 }
 
 fn is_configuration(name: &str) -> bool {
-    CONFIGURATION.iter().any(|glob| glob_match(glob, name)) && !glob_match(NOISE, name)
+    CONFIGURATION.iter().any(|glob| glob::matches(glob, name)) && !glob::matches(NOISE, name)
 }
 
 /// The words of a command that could be files, and those that it sends output to.

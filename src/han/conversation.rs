@@ -18,7 +18,9 @@ const BASELINES: &str = "baselines";
 const LATEST: &str = "latest";
 const KEPT: [(&str, usize); 3] = [(FOLDER, 200), (BASELINES, 50), (cache::FOLDER, 50_000)];
 const MAX_EDITED_FILES: usize = 10_000;
-const MAX_FINDINGS: usize = 64;
+/// Older findings keep little of their text. They stay, because a stop checks their files again.
+const MAX_WHOLE_FINDINGS: usize = 64;
+const MAX_FINDINGS: usize = MAX_EDITED_FILES;
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
@@ -98,6 +100,8 @@ impl Conversation {
         }
         let result = change(&mut conversation);
         conversation.findings.drain(..conversation.findings.len().saturating_sub(MAX_FINDINGS));
+        let older = conversation.findings.iter_mut().rev().skip(MAX_WHOLE_FINDINGS);
+        older.for_each(|(finding, _)| finding.abridge());
         store.save(&format!("{FOLDER}/{}", round.session), &conversation).map(|()| result)
     }
 

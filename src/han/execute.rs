@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use regex::Regex;
 use serde_json::Value;
 
 use super::plan::Task;
@@ -167,6 +168,9 @@ fn verdict(task: &Task, output: &Output) -> Result<Option<String>, (Status, Stri
 /// A hook written for Claude Code may also refuse, or add context, in JSON and with status 0.
 fn reply(task: &Task, stdout: &str) -> Result<Option<String>, (Status, String)> {
     let Ok(reply @ Value::Object(_)) = serde_json::from_str(stdout) else {
+        if is_cut_refusal(stdout) {
+            return Err((Status::Failed, stdout.into()));
+        }
         let is_context = matches!(task.event, Event::AgentSpawn | Event::UserPromptSubmit);
         return Ok((is_context && !stdout.is_empty()).then(|| stdout.into()));
     };
@@ -178,4 +182,12 @@ fn reply(task: &Task, stdout: &str) -> Result<Option<String>, (Status, String)> 
         return Err((Status::Failed, reason.unwrap_or("It refused, and gave no reason.").into()));
     }
     Ok(specific["additionalContext"].as_str().map(Into::into))
+}
+
+/// A long reply has lost its middle, and is no longer JSON.
+fn is_cut_refusal(stdout: &str) -> bool {
+    let refusal = r#""decision"\s*:\s*"block"|"permissionDecision"\s*:\s*"(deny|ask)""#;
+    stdout.starts_with('{')
+        && stdout.contains(site::GAP)
+        && Regex::new(refusal).is_ok_and(|refusal| refusal.is_match(stdout))
 }

@@ -1,6 +1,9 @@
 //! An MCP server with two tools, `han_skills` and `han_discipline`. It keeps no state, so each
 //! line of JSON-RPC is answered by itself.
 
+use std::io::{self, BufRead};
+
+use launchers::wire::MAX_PAYLOAD_BYTES;
 use serde_json::{Value, json};
 
 use super::Bridge;
@@ -12,6 +15,16 @@ const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-
 const MAX_DESCRIPTION_BYTES: usize = 300;
 /// Past this many, a list has names alone.
 const MAX_DESCRIBED: usize = 60;
+
+/// `None` at the end of the input.
+pub fn read_line(input: impl BufRead) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    if input.take(MAX_PAYLOAD_BYTES as u64 + 1).read_until(b'\n', &mut line)? > MAX_PAYLOAD_BYTES {
+        let cause = format!("a message is larger than {} MiB", MAX_PAYLOAD_BYTES >> 20);
+        return Err(io::Error::other(cause));
+    }
+    Ok(Some(line).filter(|line| !line.is_empty()))
+}
 
 /// The reply to one line, unless that needs none.
 pub fn answer(bridge: &Bridge, line: &[u8]) -> Option<String> {

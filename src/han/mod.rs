@@ -11,6 +11,7 @@ mod context;
 mod conversation;
 mod event;
 mod execute;
+mod glob;
 pub mod host;
 mod log;
 pub mod mcp;

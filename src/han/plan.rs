@@ -3,12 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use fast_glob::glob_match;
-
 use super::catalog::{Hook, Override, Plugin};
 use super::round::Round;
-use super::site::{self, Ending, Entry};
-use super::{Event, cache, script, walk};
+use super::site::{self, Ending};
+use super::{Event, cache, glob, script, walk};
 
 const DIR_TEST_LIMIT: Duration = Duration::from_secs(10);
 
@@ -40,7 +38,7 @@ impl Task<'_> {
 
     pub fn covers(&self, file: &str) -> bool {
         let Some(file) = walk::below(&self.folder, file) else { return false };
-        let matches = |glob: &str| glob_match(glob.trim_start_matches("./"), file);
+        let matches = |glob: &str| glob::matches(glob.trim_start_matches("./"), file);
         let mut wanted = self.globs().filter(|glob| !glob.starts_with('!')).peekable();
         (wanted.peek().is_none() || wanted.any(matches))
             && !self.globs().filter_map(|glob| glob.strip_prefix('!')).any(matches)
@@ -117,11 +115,7 @@ fn has(round: &Round, folder: &str, marker: &str) -> bool {
     let (name, rest) =
         marker.split_once('/').map_or((marker, None), |(name, rest)| (name, Some(rest)));
     let entries = round.entries(folder);
-    // A stop tries every plugin's markers, and nearly all end in a letter that rules most names out.
-    let last =
-        name.bytes().next_back().filter(|it| it.is_ascii_alphanumeric() && !name.starts_with('!'));
-    let may_match = |entry: &&Entry| last.is_none() || entry.name.bytes().next_back() == last;
-    let mut matching = entries.iter().filter(may_match).filter(|it| glob_match(name, &it.name));
+    let mut matching = entries.iter().filter(|entry| glob::matches(name, &entry.name));
     matching.any(|entry| rest.is_none_or(|rest| has(round, &walk::join(folder, &entry.name), rest)))
 }
 

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Event;
 use super::plan::Task;
+use super::site::GAP;
 use crate::text::{plain_lines, shortened};
 
 /// Kiro cuts a hook's output at 10,240 bytes.
@@ -12,7 +14,6 @@ const MAX_REASON_BYTES: usize = 4000;
 const MIN_TEXT_BYTES: usize = 200;
 const MAX_NAME_BYTES: usize = 100;
 const MAX_FILES: usize = 100;
-const GAP: &str = "\n[…]\n";
 pub const TAG: &str = "<han-validation";
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -54,7 +55,12 @@ impl Finding {
             output.trim_end(),
             tip.unwrap_or_default()
         );
-        let files = task.files.iter().take(if task.is_about_files() { MAX_FILES } else { 0 });
+        let files = task.files.iter().take(match task.event {
+            _ if !task.is_about_files() => 0,
+            Event::Stop => MAX_FILES,
+            // These are what the stop checks again.
+            _ => usize::MAX,
+        });
         Self {
             plugin: task.plugin.name().into(),
             hook: task.hook.name.clone(),
@@ -62,6 +68,10 @@ impl Finding {
             text: fitted(&escaped(&text), MAX_OUTPUT_BYTES),
             files: files.cloned().collect(),
         }
+    }
+
+    pub fn abridge(&mut self) {
+        self.text = fitted(&self.text, MIN_TEXT_BYTES);
     }
 
     /// Whether an edit of `files` has it checked again.

@@ -129,7 +129,9 @@ impl<'a> Round<'a> {
     pub fn tree(&self) -> &Result<Tree, String> {
         self.tree.get_or_init(|| {
             let deadline = Instant::now() + self.time_left() / 2;
-            let tree = walk::project(self.bridge.site, self.bridge.project, Some(deadline));
+            let keep =
+                |folder: &str, entries| drop(self.listings.get(folder, || Arc::new(entries)));
+            let tree = walk::project(self.bridge.site, self.bridge.project, Some(deadline), &keep);
             tree.map_err(|cause| cause.to_string())
         })
     }

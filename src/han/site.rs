@@ -8,6 +8,8 @@ pub use launchers::files::{Entry, Hash, Kind, Stamp};
 
 /// Of each output stream, this much of the start and as much of the end is kept.
 const KEPT_BYTES: usize = 32 << 10;
+/// Stands for what was left out.
+pub const GAP: &str = "\n[…]\n";
 
 /// The functions of [`launchers::files`]. Those that take several paths answer for each in turn.
 pub trait Files: Sync {
@@ -112,7 +114,7 @@ impl Ends {
 
     fn text(mut self) -> String {
         if self.is_cut {
-            self.bytes.splice(KEPT_BYTES..KEPT_BYTES, "\n[…]\n".bytes());
+            self.bytes.splice(KEPT_BYTES..KEPT_BYTES, GAP.bytes());
         }
         String::from_utf8_lossy(&self.bytes).into()
     }

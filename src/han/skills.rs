@@ -37,9 +37,11 @@ pub fn of<'a>(bridge: &Bridge, plugin: &'a Plugin) -> Vec<Page<'a>> {
 }
 
 pub fn disciplines<'a>(bridge: &Bridge<'a>) -> impl Iterator<Item = &'a Plugin> + use<'a> {
-    let is_discipline =
-        |plugin: &&Plugin| plugin.root.parent().is_some_and(|it| it.ends_with("disciplines"));
-    bridge.catalog.plugins.iter().filter(is_discipline)
+    bridge.catalog.plugins.iter().filter(|plugin| is_discipline(plugin))
+}
+
+pub fn is_discipline(plugin: &Plugin) -> bool {
+    plugin.root.parent().is_some_and(|it| it.ends_with("disciplines"))
 }
 
 pub fn specialists<'a>(bridge: &Bridge, plugin: &'a Plugin) -> Vec<Page<'a>> {

@@ -47,7 +47,7 @@ impl<'a> Bridge<'a> {
                 duplicate_hooks: plugin.duplicates,
                 unsupported_hooks: plugin.unsupported,
                 skills: skills::of(self, plugin).len(),
-                is_discipline: skills::disciplines(self).any(|other| std::ptr::eq(other, plugin)),
+                is_discipline: skills::is_discipline(plugin),
             }
         });
         summaries.collect()

@@ -22,14 +22,22 @@ const CACHE_TAG: &str = "CACHEDIR.TAG";
 /// Files and links, by their paths from the top, with `/` between names.
 pub type Tree = BTreeMap<String, (Kind, Stamp)>;
 
+/// Gets each folder's path from the top, and all that is in it.
+type Listed<'a> = &'a dyn Fn(&str, Vec<Entry>);
+
 /// What git would not ignore.
-pub fn project(files: &dyn Files, root: &Path, deadline: Option<Instant>) -> io::Result<Tree> {
-    walk(files, root, true, deadline)
+pub fn project(
+    files: &dyn Files,
+    root: &Path,
+    deadline: Option<Instant>,
+    listed: Listed,
+) -> io::Result<Tree> {
+    walk(files, root, true, deadline, listed)
 }
 
 /// Everything that a plugin's commands could run.
 pub fn plugin(files: &dyn Files, root: &Path) -> io::Result<Tree> {
-    walk(files, root, false, None)
+    walk(files, root, false, None, &|_, _| ())
 }
 
 /// The paths that are in only one of the trees, or differ between them.
@@ -78,9 +86,10 @@ fn walk(
     root: &Path,
     skips_ignored: bool,
     deadline: Option<Instant>,
+    listed: Listed,
 ) -> io::Result<Tree> {
     let limit = if skips_ignored { MAX_PROJECT_ENTRIES } else { MAX_PLUGIN_ENTRIES };
-    let (mut tree, mut count, mut bytes) = (Tree::new(), 0, 0);
+    let (mut found, mut count, mut bytes) = (Vec::new(), 0, 0);
     let mut pending: Vec<(String, Vec<Rc<Gitignore>>)> = vec![Default::default()];
     while !pending.is_empty() {
         if deadline.is_some_and(|deadline| Instant::now() > deadline) {
@@ -96,14 +105,16 @@ fn walk(
             if skips_ignored && has(".gitignore") {
                 rules.extend(ignore_rules(files, root, &folder).map(Rc::new));
             }
-            for Entry { name, kind, stamp } in entries {
-                let path = join(&folder, &name);
+            for &Entry { ref name, kind, stamp } in &entries {
+                let path = join(&folder, name);
                 let is_ignored = || {
                     let verdicts =
                         rules.iter().rev().map(|it| it.matched(&path, kind == Kind::Folder));
                     { verdicts }.find(|it| !it.is_none()).is_some_and(|it| it.is_ignore())
                 };
-                if name == ".git" || skips_ignored && (NOT_WORK.contains(&&*name) || is_ignored()) {
+                if name == ".git"
+                    || skips_ignored && (NOT_WORK.contains(&name.as_str()) || is_ignored())
+                {
                     continue;
                 }
                 (count, bytes) = (count + 1, bytes + path.len());
@@ -113,12 +124,13 @@ fn walk(
                 }
                 match kind {
                     Kind::Folder => pending.push((path, rules.clone())),
-                    _ => drop(tree.insert(path, (kind, stamp))),
+                    _ => found.push((path, (kind, stamp))),
                 }
             }
+            listed(&folder, entries);
         }
     }
-    Ok(tree)
+    Ok(Tree::from_iter(found))
 }
 
 fn ignore_rules(files: &dyn Files, root: &Path, folder: &str) -> Option<Gitignore> {

@@ -7,15 +7,23 @@ impl Catalog {
     /// Removes each hook that needs one which is missing, or which needs it in turn.
     pub(super) fn drop_unmet_dependencies(&mut self) {
         let hooks: Vec<_> = self.hooks().collect();
-        let mut can_run: Vec<_> =
-            hooks.iter().map(|(_, hook)| hook.depends_on.is_empty()).collect();
         let position = |need: &Dependency| hooks.iter().position(|(p, h)| need.is(p, h));
-        while let Some(next) = (0..hooks.len()).find(|&index| {
-            let is_met = |need| position(need).map_or(need.optional, |other| can_run[other]);
-            !can_run[index] && hooks[index].1.depends_on.iter().all(is_met)
-        }) {
-            can_run[next] = true;
+        let (mut unmet, mut dependents) = (vec![0; hooks.len()], vec![Vec::new(); hooks.len()]);
+        for (index, (_, hook)) in hooks.iter().enumerate() {
+            for need in &hook.depends_on {
+                let other = position(need);
+                other.into_iter().for_each(|other| dependents[other].push(index));
+                unmet[index] += usize::from(other.is_some() || !need.optional);
+            }
         }
+        let mut ready: Vec<_> = (0..hooks.len()).filter(|&index| unmet[index] == 0).collect();
+        while let Some(next) = ready.pop() {
+            for &dependent in &dependents[next] {
+                unmet[dependent] -= 1;
+                ready.extend((unmet[dependent] == 0).then_some(dependent));
+            }
+        }
+        let can_run: Vec<_> = unmet.iter().map(|&count| count == 0).collect();
         let mut problems = Vec::new();
         for ((plugin, hook), _) in hooks.iter().zip(&can_run).filter(|(_, can_run)| !**can_run) {
             let missing = hook.depends_on.iter().find(|it| !it.optional && position(it).is_none());

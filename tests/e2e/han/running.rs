@@ -50,6 +50,32 @@ fn a_file_name_is_one_argument_and_never_code(place: Place) {
 }
 
 #[test]
+fn a_refusal_with_a_very_long_reason_still_refuses() {
+    let han = Han::new(Place::Host);
+    han.hook("gate", json!({ "event": "PreToolUse", "command": "cat reply.json" }));
+    let reason = "no ".repeat(100_000);
+    for (decision, status) in [("deny", 2), ("allow", 0)] {
+        let reply = json!({ "permissionDecision": decision, "permissionDecisionReason": reason });
+        han.put("reply.json", json!({ "hookSpecificOutput": reply }));
+        han.before("shell", json!({ "command": "ls" })).exits(status);
+    }
+}
+
+#[test]
+fn a_stop_checks_every_failed_file_again_however_many_there_are() {
+    let han = Han::new(Place::Host);
+    let command = "! grep -l broken ${HAN_FILES}";
+    han.hook("check", json!({ "event": "PostToolUse", "command": command }));
+    for index in 0..70 {
+        let file = format!("{index}.txt");
+        han.put(&file, "broken");
+        han.after("write", json!({ "command": "create", "path": file, "content": "" })).exits(1);
+    }
+    (1..70).for_each(|index| han.put(&format!("{index}.txt"), "mended"));
+    assert!(han.stop().unwrap().contains("\n0.txt\n"));
+}
+
+#[test]
 fn every_engines_tools_match_claude_codes_names() {
     let han = Han::new(Place::Host);
     for tool in [
