@@ -12,7 +12,7 @@ impl Log {
             Err(AuditError::Damaged(cause)) => start_afresh(home, &cause),
             opened => opened,
         }?;
-        log.heals_in = Some(home.clone());
+        log.heals = true;
         Ok(log)
     }
 
@@ -21,20 +21,23 @@ impl Log {
         &self,
         work: impl Fn() -> Result<T, AuditError>,
     ) -> Result<T, AuditError> {
-        match (work(), &self.heals_in) {
-            (Err(AuditError::Damaged(cause)), Some(home)) => {
-                let mut database = self.database();
+        match work() {
+            Err(AuditError::Damaged(cause)) if self.heals => {
+                let (no_trim, mut database) = (self.trimmer.pause(), self.database());
                 // Another thread may have been first.
                 let check = database.query_row("PRAGMA quick_check(1)", [], |row| row.get(0));
                 if !check.is_ok_and(|result: String| result == "ok") {
                     // Closed first, because closing removes the files that have its names.
                     *database = rusqlite::Connection::open_in_memory()?;
-                    std::mem::swap(&mut *database, &mut start_afresh(home, &cause)?.database());
+                    std::mem::swap(
+                        &mut *database,
+                        &mut start_afresh(&self.home, &cause)?.database(),
+                    );
                 }
-                drop(database);
+                drop((database, no_trim));
                 work()
             }
-            (result, _) => result,
+            result => result,
         }
     }
 }

@@ -4,9 +4,11 @@ mod damage;
 mod event;
 mod questions;
 mod read;
+mod trim;
 mod write;
 
 use std::path::PathBuf;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 pub use event::{Entry, Event, Kind};
@@ -35,6 +37,10 @@ pub enum AuditError {
     #[error("the audit log {0} was written by a newer DefenseClaw")]
     #[diagnostic(help("upgrade DefenseClaw"))]
     Newer(PathBuf),
+    #[error("{sandbox} has no open question {id}; `defenseclaw sandbox approvals` lists them")]
+    NoQuestion { sandbox: String, id: i64 },
+    #[error("this call can be approved once, but not always: its rule is not yours")]
+    NotAlways,
 }
 
 impl From<rusqlite::Error> for AuditError {
@@ -44,6 +50,11 @@ impl From<rusqlite::Error> for AuditError {
             _ => Self::Database(error),
         }
     }
+}
+
+/// SQLite rolls back whatever a panicking thread left unfinished.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn open(home: &Home) -> Result<Connection, AuditError> {

@@ -75,7 +75,18 @@ impl Log {
     }
 
     /// `None` rejects the call, which removes the question.
-    pub fn answer(&self, id: i64, standing: Option<Standing>) -> Result<(), AuditError> {
+    pub fn answer(
+        &self,
+        sandbox: &str,
+        id: i64,
+        standing: Option<Standing>,
+    ) -> Result<(), AuditError> {
+        let question = self.questions(Some(sandbox))?.into_iter().find(|it| it.id == id);
+        let question =
+            question.ok_or_else(|| AuditError::NoQuestion { sandbox: sandbox.into(), id })?;
+        if standing == Some(Standing::Always) && !question.can_remember {
+            return Err(AuditError::NotAlways);
+        }
         let database = self.database();
         match standing.map(|standing| standing.to_string()) {
             Some(text) => {

@@ -1,6 +1,7 @@
 //! Queries the log.
 
 use std::str::FromStr;
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rusqlite::types::Type;
@@ -12,6 +13,7 @@ use crate::policy::Effect;
 
 /// The most that one query gives, so that an export needs little memory and blocks no checkpoint.
 const PAGE: i64 = 1000;
+const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
@@ -74,6 +76,31 @@ impl Log {
             WHERE id > (SELECT max(id) - 100000 FROM events) AND call = ? AND sandbox_id = ?";
         let values = (&result.event, result.call, sandbox_id);
         Ok(self.database().query_row(query, values, |row| row.get(0))?)
+    }
+
+    /// Shows every entry that passes the filter, oldest first. If it `follows`, it never ends.
+    pub fn each_page<E: From<AuditError>>(
+        &self,
+        filter: &Filter,
+        follows: bool,
+        mut show: impl FnMut(Vec<Entry>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let mut seen = 0;
+        loop {
+            let end = self.last_id()?;
+            let entries = self.after(seen, filter)?;
+            match entries.last() {
+                Some(last) => {
+                    seen = last.id;
+                    show(entries)?;
+                }
+                None if follows => {
+                    seen = seen.max(end);
+                    std::thread::sleep(FOLLOW_INTERVAL);
+                }
+                None => return Ok(()),
+            }
+        }
     }
 
     /// The next page of entries that follow the one with `id`. It is empty at the end of the log.

@@ -1,30 +1,33 @@
-//! Appends to the log, and keeps it within its size.
+//! Appends to the log.
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use jiff::Timestamp;
 use rusqlite::{Connection, params};
 
-use super::{AuditError, Event};
+use super::trim::Trimmer;
+use super::{AuditError, Event, lock};
 use crate::home::Home;
 use crate::policy::secrets::redact;
 use crate::text::shortened;
 
-const MAX_BYTES: i64 = 256 << 20;
 const MAX_TEXT_BYTES: usize = 2048;
 /// Redaction sees this much more than is kept, so that no secret is cut in two before it is found.
 const REDACTION_MARGIN: usize = 16 << 10;
 const EVENTS_BETWEEN_TRIMS: i64 = 256;
 
 pub struct Log {
-    database: Mutex<Connection>,
-    max_bytes: i64,
-    pub(super) heals_in: Option<Home>,
+    database: Arc<Mutex<Connection>>,
+    pub(super) trimmer: Trimmer,
+    pub(super) home: Home,
+    /// It is begun afresh when it is found damaged.
+    pub(super) heals: bool,
 }
 
 impl Log {
     pub fn open(home: &Home) -> Result<Self, AuditError> {
-        Ok(Self { database: Mutex::new(super::open(home)?), max_bytes: MAX_BYTES, heals_in: None })
+        let database = Arc::new(Mutex::new(super::open(home)?));
+        Ok(Self { database, trimmer: Trimmer::new(), home: home.clone(), heals: false })
     }
 
     /// When this returns, the event outlives the gateway.
@@ -39,11 +42,20 @@ impl Log {
         sandbox_id: &str,
         events: &[Event],
     ) -> Result<(), AuditError> {
-        self.healing(|| self.append(sandbox, sandbox_id, events))
+        self.healing(|| match self.append(sandbox, sandbox_id, events)? {
+            true => self.trimmer.check(&self.home, &self.database),
+            false => Ok(()),
+        })
     }
 
-    fn append(&self, sandbox: &str, sandbox_id: &str, events: &[Event]) -> Result<(), AuditError> {
-        let database = self.database();
+    /// Says whether it is time to look at the log's size.
+    fn append(
+        &self,
+        sandbox: &str,
+        sandbox_id: &str,
+        events: &[Event],
+    ) -> Result<bool, AuditError> {
+        let (database, mut is_due) = (self.database(), false);
         let transaction =
             (events.len() > 1).then(|| database.unchecked_transaction()).transpose()?;
         let insert = "INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
@@ -63,11 +75,10 @@ impl Log {
                 event.call,
                 event.would_block,
             ];
-            if database.prepare_cached(insert)?.insert(values)? % EVENTS_BETWEEN_TRIMS == 0 {
-                trim(&database, self.max_bytes)?;
-            }
+            is_due |= database.prepare_cached(insert)?.insert(values)? % EVENTS_BETWEEN_TRIMS == 0;
         }
-        Ok(transaction.map_or(Ok(()), rusqlite::Transaction::commit)?)
+        transaction.map_or(Ok(()), rusqlite::Transaction::commit)?;
+        Ok(is_due)
     }
 
     /// Turns the latest would-block with this key into a block, which another hook has now made.
@@ -79,58 +90,11 @@ impl Log {
     }
 
     pub(super) fn database(&self) -> MutexGuard<'_, Connection> {
-        // SQLite rolls back whatever a panicking thread left unfinished.
-        self.database.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.database)
     }
 }
 
 pub(super) fn storable(text: &str) -> String {
     let head = shortened(text, MAX_TEXT_BYTES + REDACTION_MARGIN);
     shortened(&redact(&head), MAX_TEXT_BYTES).into_owned()
-}
-
-/// Drops the older half of whichever sandboxes take the most room, so that one which floods the log
-/// cannot push out the history of the others.
-fn trim(database: &Connection, max_bytes: i64) -> rusqlite::Result<()> {
-    let used = "SELECT (page_count - freelist_count) * page_size
-        FROM pragma_page_count, pragma_freelist_count, pragma_page_size";
-    if database.query_row(used, [], |row| row.get::<_, i64>(0))? <= max_bytes {
-        return Ok(());
-    }
-    // The newest event stays, so that ids are never used twice.
-    let delete = "WITH
-        sizes AS (
-            SELECT sandbox_id, avg(id) AS middle,
-                sum(100 + length(subject) + ifnull(length(reason), 0)) AS bytes
-            FROM events GROUP BY sandbox_id),
-        largest AS (
-            SELECT sandbox_id, middle FROM (
-                SELECT *, sum(bytes) OVER (ORDER BY bytes DESC, middle) - bytes AS ahead FROM sizes)
-            WHERE ahead < (SELECT sum(bytes) / 4 FROM sizes))
-        DELETE FROM events WHERE id < (SELECT max(id) FROM events) AND id IN (
-            SELECT id FROM events JOIN largest USING (sandbox_id) WHERE id <= middle)";
-    database.execute(delete, []).map(drop)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::audit::{Filter, Kind};
-
-    #[test]
-    fn a_flood_stays_within_the_limit_and_evicts_only_its_own_events() {
-        let folder = tempfile::tempdir().unwrap();
-        let home = Home::open(folder.path()).unwrap();
-        let log = Log { max_bytes: 1 << 20, ..Log::open(&home).unwrap() };
-        log.record("quiet", "1", &Event::allowed(Kind::Call, "hook", "ls")).unwrap();
-        for _ in 0..4000 {
-            log.record("loud", "2", &Event::allowed(Kind::Call, "hook", "x ".repeat(500))).unwrap();
-        }
-        drop(log);
-
-        assert!(home.store().join("audit.db").metadata().unwrap().len() < 2 << 20);
-        let entries = Log::open(&home).unwrap().after(0, &Filter::default()).unwrap();
-        assert_eq!(entries[0].sandbox, "quiet");
-        assert!(entries[1].id > 2000);
-    }
 }

@@ -18,7 +18,13 @@ pub struct Format {
 
 /// Prints one line of a report.
 pub fn line(text: impl Display) -> miette::Result<()> {
-    raw(format!("{}\n", printable(&text.to_string())).as_bytes())
+    lines([text.to_string()])
+}
+
+pub fn lines(lines: impl IntoIterator<Item = String>) -> miette::Result<()> {
+    let mut text = String::new();
+    lines.into_iter().for_each(|line| text.extend([&printable(&line), "\n"]));
+    raw(text.as_bytes())
 }
 
 pub fn json(value: &impl Serialize) -> miette::Result<()> {
@@ -27,7 +33,12 @@ pub fn json(value: &impl Serialize) -> miette::Result<()> {
 
 /// Prints one line of JSON Lines.
 pub fn json_line(value: &impl Serialize) -> miette::Result<()> {
-    raw(terminal_safe_json(serde_json::to_string(value).into_diagnostic()?).as_bytes())
+    json_lines([value])
+}
+
+pub fn json_lines(values: impl IntoIterator<Item = impl Serialize>) -> miette::Result<()> {
+    let lines = values.into_iter().map(|it| serde_json::to_string(&it).map(terminal_safe_json));
+    raw(lines.collect::<Result<String, _>>().into_diagnostic()?.as_bytes())
 }
 
 /// Prints aligned columns under their headings.
@@ -40,11 +51,14 @@ pub fn table<const N: usize>(
     let widths: [usize; N] = std::array::from_fn(|column| {
         rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
     });
-    for row in &rows {
-        let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
-        line(cells.collect::<String>().trim_end())?;
-    }
-    Ok(())
+    lines(rows.into_iter().map(|row| {
+        // The last column is as wide as a rule's list of patterns can be.
+        let gaps = widths.iter().take(N - 1).map(|width| width + 2).chain([0]);
+        let padded = |(cell, width): (&String, usize)| {
+            cell.clone() + &" ".repeat(width.saturating_sub(cell.chars().count()))
+        };
+        row.iter().zip(gaps).map(padded).collect::<String>().trim_end().to_owned()
+    }))
 }
 
 /// Writes bytes that are already safe to show.

@@ -77,15 +77,8 @@ fn run(command: Cli) -> miette::Result<ExitCode> {
         Cli::Gateway(Gateway::Serve) => transport::serve(&Home::from_env()?)?,
         Cli::Sandbox(Sandbox::Activity(args)) => activity::show(&Home::from_env()?, args)?,
         Cli::Sandbox(Sandbox::Approve { name, id, always }) => {
-            let log = Log::open(&Home::from_env()?)?;
-            let question = log.questions(Some(&name))?.into_iter().find(|it| it.id == id);
-            let question =
-                question.ok_or_else(|| miette::miette!("{name} has no open question {id}"))?;
-            miette::ensure!(
-                question.can_remember || !always,
-                "this call can be approved only once"
-            );
-            log.answer(id, Some(if always { Standing::Always } else { Standing::Once }))?;
+            let standing = if always { Standing::Always } else { Standing::Once };
+            Log::open(&Home::from_env()?)?.answer(&name, id, Some(standing))?;
         }
     }
     Ok(ExitCode::SUCCESS)

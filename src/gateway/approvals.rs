@@ -136,22 +136,12 @@ pub async fn settle(
 
 /// Stores the user's answer, and wakes the call if it is still waiting.
 pub fn answer(gateway: &Gateway, sandbox: &Name, id: i64, answer: Answer) -> Result<(), String> {
-    let questions =
-        gateway.log.questions(Some(sandbox.as_str())).map_err(|error| error.to_string())?;
-    let question = questions.iter().find(|question| question.id == id).ok_or_else(|| {
-        format!("{sandbox} has no open question {id}; `defenseclaw sandbox approvals` lists them")
-    })?;
     let standing = match answer {
-        Answer::Always if !question.can_remember => {
-            return Err(
-                "this call can be approved once, but not always: its rule is not yours".into()
-            );
-        }
         Answer::Always => Some(Standing::Always),
         Answer::Once => Some(Standing::Once),
         Answer::No => None,
     };
-    gateway.log.answer(id, standing).map_err(|error| error.to_string())?;
+    gateway.log.answer(sandbox.as_str(), id, standing).map_err(|error| error.to_string())?;
     gateway.answers.send_replace(());
     Ok(())
 }

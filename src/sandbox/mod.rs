@@ -25,6 +25,7 @@ pub mod session;
 pub mod teardown;
 pub mod toolchains;
 mod trial;
+pub mod unblock;
 mod work;
 
 pub use error::SandboxError;

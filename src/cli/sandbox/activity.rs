@@ -1,7 +1,5 @@
 //! `activity`
 
-use std::time::Duration;
-
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp, ZonedDateTime};
@@ -11,8 +9,6 @@ use crate::cli::output::{self, local_time};
 use crate::home::Home;
 use crate::policy::Effect;
 use crate::sandbox::Name;
-
-const FOLLOW_INTERVAL: Duration = Duration::from_millis(100);
 
 #[derive(clap::Args)]
 pub struct Activity {
@@ -47,41 +43,28 @@ pub fn show(home: &Home, args: Activity) -> miette::Result<()> {
         verdict: args.verdict,
         ..Filter::default()
     };
-    let log = Log::open(home)?;
-    let mut seen = 0;
-    loop {
-        let end = log.last_id()?;
-        let entries = log.after(seen, &filter)?;
-        for entry in &entries {
-            if args.json { output::json_line(entry) } else { print(entry) }?;
+    let (log, mut is_empty) = (Log::open(home)?, true);
+    log.each_page(&filter, args.follow, |entries| {
+        is_empty = false;
+        match args.json {
+            true => output::json_lines(entries),
+            false => output::lines(entries.into_iter().flat_map(describe)),
         }
-        match entries.last() {
-            Some(last) => seen = last.id,
-            None if args.follow => {
-                seen = seen.max(end);
-                std::thread::sleep(FOLLOW_INTERVAL);
-            }
-            None if seen == 0 && !args.json => {
-                output::note("Nothing has been logged that matches.");
-                return Ok(());
-            }
-            None => return Ok(()),
-        }
+    })?;
+    if is_empty && !args.json {
+        output::note("Nothing has been logged that matches.");
     }
+    Ok(())
 }
 
-fn print(Entry { time, sandbox, event, .. }: &Entry) -> miette::Result<()> {
+fn describe(Entry { time, sandbox, event, .. }: Entry) -> impl Iterator<Item = String> {
     let what = event.tool.as_ref().unwrap_or(&event.event);
     let verdict = if event.would_block { "would-block".into() } else { event.verdict.to_string() };
-    let time = local_time(*time);
+    let time = local_time(time);
     let line =
         format!("{time}  {sandbox}  {verdict:5}  {:10}  {what}  {}", event.kind, event.subject);
-    output::line(line.trim_end())?;
-    event
-        .reason
-        .iter()
-        .filter(|reason| **reason != event.subject)
-        .try_for_each(|reason| output::line(format_args!("    {reason}")))
+    let reason = event.reason.filter(|reason| *reason != event.subject);
+    std::iter::once(line.trim_end().into()).chain(reason.map(|reason| format!("    {reason}")))
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {

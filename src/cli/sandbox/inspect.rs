@@ -5,8 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-pub use crate::cli::output::local_time;
-use crate::cli::output::{self, Format};
+use crate::cli::output::{self, Format, local_time};
 use crate::home::Home;
 use crate::sandbox::doctor::{self, Health};
 use crate::sandbox::door::Door;
@@ -76,10 +75,10 @@ pub fn logs(home: &Home, args: Logs) -> miette::Result<()> {
     logs::read(home, &args.name, args.lines, args.follow, |lines| {
         if args.format.json {
             let text = String::from_utf8_lossy(lines);
-            text.lines().try_for_each(|line| output::json_line(&json!({ "line": line })))
+            output::json_lines(text.lines().map(|line| json!({ "line": line })))
         } else if io::stdout().is_terminal() {
             // A recording is shown as text: its control sequences were meant for another moment.
-            plain_lines(lines).iter().try_for_each(output::line)
+            output::lines(plain_lines(lines))
         } else {
             output::raw(lines)
         }

@@ -10,9 +10,9 @@ use crate::egress::credentials::Recipient;
 use crate::egress::{self, Allowed, Destination, DestinationError, traffic};
 use crate::gateway::client as gateway;
 use crate::home::Home;
-use crate::policy::{Admits, Effect, Engine, Selection};
+use crate::policy::Admits;
 use crate::sandbox::published::Published;
-use crate::sandbox::{Folder, Name, Options, network};
+use crate::sandbox::{Folder, Name, Options, unblock};
 
 #[derive(clap::Args)]
 pub struct Flags {
@@ -61,27 +61,12 @@ pub struct Destinations {
 }
 
 pub fn unblock(home: &Home, Unblock { host, sandbox, .. }: Unblock) -> miette::Result<()> {
-    let selection = match &sandbox {
-        Some(name) => Folder::of(home, name).read()?.resolved.policy,
-        None => {
-            network::decide(home, &host, Effect::Allow)?;
-            gateway::reconsider(home)?;
-            Selection::preview(home, None, &std::env::current_dir().into_diagnostic()?)?.selection
-        }
-    };
-    let policy = Engine::new(home).policy(&selection);
-    let restriction = egress::restriction(&policy, &host.example());
-    if let Some(verdict) = restriction.filter(|verdict| verdict.effect == Effect::Deny) {
-        miette::bail!("{host} is still refused. {}", verdict.explanation());
-    }
+    let pack = unblock::unblock(home, &host, sandbox.as_ref())?;
     match sandbox {
-        Some(name) => {
-            gateway::admit(home, &name, &host)?;
-            note(format_args!("{name} can reach {host} until it stops."));
-        }
-        None if policy.pack.network.admits == Admits::Service => note(format_args!(
+        Some(name) => note(format_args!("{name} can reach {host} until it stops.")),
+        None if pack.network.admits == Admits::Service => note(format_args!(
             "Sandboxes can reach {host}, but not under the {} pack: for those, add --sandbox NAME.",
-            policy.pack.name
+            pack.name
         )),
         None => note(format_args!("Sandboxes can reach {host}.")),
     }

@@ -72,7 +72,7 @@ pub fn run(context: Context, args: Args) -> miette::Result<()> {
     if review.is_empty() {
         return output::line("Nothing has changed.");
     }
-    describe(&review).iter().try_for_each(output::line)
+    output::lines(describe(&review))
 }
 
 /// The named sandbox's project, or the one that we are in. A deleted sandbox's points remain.

@@ -1,7 +1,6 @@
 //! `sandbox setup`: does ahead of time what a first run would do, and lets the user settle it.
 
 use std::collections::BTreeMap;
-use std::io;
 
 use miette::IntoDiagnostic;
 use serde_json::json;
@@ -80,9 +79,7 @@ fn settle_network(context: Context, args: &Setup) -> miette::Result<Vec<Admitted
 
 fn ask_for_hosts(question: &str) -> miette::Result<Vec<Allowed>> {
     loop {
-        note(question);
-        let mut line = String::new();
-        io::stdin().read_line(&mut line).into_diagnostic()?;
+        let line = output::ask(question)?;
         match line.replace(',', " ").split_whitespace().map(str::parse).collect() {
             Ok(hosts) => return Ok(hosts),
             Err::<_, DestinationError>(error) => note(error),

@@ -4,9 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde_json::json;
 
-use super::inspect::local_time;
 use super::review::{in_project, project_of, summarise};
-use crate::cli::output::{self, Format, note};
+use crate::cli::output::{self, Format, local_time, note};
 use crate::sandbox::lifecycle::Context;
 use crate::sandbox::{Folder, Name};
 use crate::workspace::history::History;
