@@ -6,6 +6,7 @@
 
 mod bench;
 mod drivers;
+mod growth;
 mod han;
 mod host;
 mod payloads;
@@ -40,6 +41,7 @@ const GROUPS: &[(&str, fn())] = &[
     ("han", han::run),
     // The hook on the host, and the ACP guard.
     ("host", host::run),
+    ("growth", growth::run),
     ("proxy", proxy::run),
     ("drivers", drivers::run),
 ];

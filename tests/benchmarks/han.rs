@@ -12,7 +12,7 @@ const PLUGINS: usize = 150;
 
 pub fn run() {
     let bench = Bench::new();
-    install_plugins(&bench.project.with_file_name(".claude"));
+    install_plugins(&bench.project.with_file_name(".claude"), PLUGINS);
     fs::write(bench.project.join("passed.0"), "").unwrap();
     let write =
         |path| json!({ "tool_name": "write", "tool_input": { "path": path, "content": "" } });
@@ -37,13 +37,13 @@ pub fn run() {
 
 /// Like those of Han's own marketplace: each with markers, globs and a `hooks.json`, and one in
 /// five for edits too.
-fn install_plugins(claude: &Path) {
+pub fn install_plugins(claude: &Path, count: usize) {
     let write = |path: &Path, contents: Value| {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, contents.to_string()).unwrap();
     };
     let marketplace = claude.join("plugins/marketplaces/han");
-    let names: Vec<_> = (0..PLUGINS).map(|index| format!("tool-{index}")).collect();
+    let names: Vec<_> = (0..count).map(|index| format!("tool-{index}")).collect();
     for (index, name) in names.iter().enumerate() {
         let events = ["Stop", "PostToolUse:Edit|Write"];
         let hook = json!({

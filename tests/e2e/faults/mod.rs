@@ -3,6 +3,7 @@
 mod damage;
 mod engines;
 mod kills;
+mod limits;
 mod load;
 mod races;
 

@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, Write};
 
+use serde_json::json;
 use sha2::{Digest, Sha256};
 use tar::{EntryType, Header};
 
@@ -48,6 +49,22 @@ impl Tar {
         header.set_cksum();
         self.0.extend(header.as_bytes());
         self
+    }
+
+    /// An image of these layers, as `docker save` writes one.
+    pub fn image(layers: impl Iterator<Item = Self>) -> Self {
+        let (mut image, mut names, mut digests) = (Self::default(), Vec::new(), Vec::new());
+        for (index, layer) in layers.map(|layer| layer.plain()).enumerate() {
+            digests.push(format!("sha256:{}", sha256(&layer)));
+            names.push(format!("{index}.tar"));
+            image = image.file(&names[index], 0o644, layer);
+        }
+        let architecture = if cfg!(target_arch = "x86_64") { "amd64" } else { "arm64" };
+        let rootfs = json!({ "type": "layers", "diff_ids": digests });
+        let config = json!({ "architecture": architecture, "os": "linux", "rootfs": rootfs });
+        let manifest = json!([{ "Config": "config.json", "Layers": names }]);
+        let image = image.file("config.json", 0o644, config.to_string());
+        image.file("manifest.json", 0o644, manifest.to_string())
     }
 
     pub fn plain(&self) -> Vec<u8> {
