@@ -77,6 +77,7 @@ launch:
     login: [/usr/local/lib/defenseclaw/bin/claude, auth, login]
     logout: [/usr/local/lib/defenseclaw/bin/claude, auth, logout]
   logins: [login]
+  refused_flags: [--cloud, --environment, --remote]
   trust:
     flag: --dangerously-skip-permissions
     synonyms:

@@ -29,6 +29,10 @@ files:
     unified_exec_tty = false
     # A background server would read settings long after the launcher has reset them.
     daemon_auto_start = false
+    # Some models would otherwise search the web on the vendor's side, which passes no hook.
+    standalone_web_search = true
+    # Without its prefix, an MCP server's tool could not be told from Codex's own.
+    non_prefixed_mcp_tool_names = false
 
     # No server starts unless it is listed here.
     [mcp_servers]

@@ -29,7 +29,7 @@ rules:
     when: [unhooked]
     effect: deny
     locked: true
-    reason: That agent would run without DefenseClaw's hooks. Use the agent `defenseclaw`.
+    reason: That agent would run without DefenseClaw's hooks. Use a local one, which in Kiro is `defenseclaw`.
     examples:
       capability: subagent
       passes: [defenseclaw]

@@ -52,7 +52,12 @@ impl Pattern {
             Capability::Mcp => {
                 let name = text.trim_start_matches('@');
                 let name = [name, if name.contains(['/', '*']) { "" } else { "/*" }].concat();
-                vec![Self::Mcp(Wildcard::new(&name), Wildcard::new(&flattened(&name)))]
+                // Claude Code keeps the two apart, but makes `my_docs` of `my.docs`.
+                let is_kept = |it: char| it.is_ascii_alphanumeric() || "-/*".contains(it);
+                let plain = Some(name.replace(|it| !is_kept(it), "_")).filter(|it| *it != name);
+                let pattern =
+                    |it: &String| Self::Mcp(Wildcard::new(it), Wildcard::new(&flattened(it)));
+                [&name].into_iter().chain(&plain).map(pattern).collect()
             }
             // `rm *` is a rule about `rm`, with arguments or without.
             Capability::Shell => [Some(text), text.strip_suffix(" *")]

@@ -10,7 +10,7 @@ use super::lifecycle::Context;
 use super::run::{Task, harness_command};
 use super::trial::{DENIED_COMMAND, Trial};
 use crate::audit::{Filter, Kind, Log};
-use crate::harness::Manifest;
+use crate::harness::{HookCheck, Manifest};
 use crate::image::{Base, Image};
 use crate::policy::Effect;
 
@@ -31,23 +31,23 @@ pub fn check(
     manifest: &Manifest,
     image: &Image,
 ) -> miette::Result<()> {
+    let Some(script) = &manifest.check else { return Ok(()) };
     let driver = match driver {
-        _ if manifest.check.is_none() => return Ok(()),
         _ if image.base == Base::Host => Some(Driver::Native),
         // Its gateway gets only an image that has passed.
         Some(Driver::Openshell) => None,
         driver => driver,
     };
-    context.with_driver(driver, |driver| check_on(context, driver, manifest, image))
+    context.with_driver(driver, |driver| check_on(context, driver, manifest, script, image))
 }
 
 fn check_on(
     context: Context,
     driver: Driver,
     manifest: &Manifest,
+    script: &HookCheck,
     image: &Image,
 ) -> miette::Result<()> {
-    let Some(script) = &manifest.check else { return Ok(()) };
     (context.note)(&format!("Checking that {} obeys its hooks", manifest.title));
     let trial = Trial::start(context, driver, &manifest.name, image, script.env.clone())?;
     trial.plant(&script.home_files, &script.project_files)?;

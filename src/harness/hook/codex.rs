@@ -7,6 +7,8 @@ use crate::policy::{Action, Capability};
 
 const SEARCHES: [&str; 3] = ["search_query", "image_query", "literature_search_query"];
 const VISITS: [&str; 3] = ["open", "find", "screenshot"];
+/// Of the tools that talk to subagents. The model decides which one Codex offers.
+const AGENT_NAMESPACES: [&str; 2] = ["collaboration", "multi_agent_v1"];
 
 pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
     if let Some(name) = tool.strip_prefix("mcp__") {
@@ -19,11 +21,9 @@ pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
         "view_image" => Action::Read { paths: input.paths()? },
         "webrun" => web(input),
         // Managed hooks also run for a subagent's calls.
-        "spawn_agent" | "collaborationspawn_agent" => Action::Subagent {
-            agents: vec![input.text("agent_type").unwrap_or("default").into()],
-            hooked: true,
-            input: input.whole(),
-        },
+        "spawn_agent" | "collaborationspawn_agent" => {
+            input.subagent(input.text("agent_type").unwrap_or("default"), true)
+        }
         "read_mcp_resource" => input.mcp(format!("{}/{tool}", input.required("server")?)),
         "clockcurr_time"
         | "clocksleep"
@@ -38,7 +38,9 @@ pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
         | "request_user_input_async"
         | "send_message_to_user_async"
         | "wait" => input.uses(Capability::UtilityTool, tool),
-        _ if tool.starts_with("collaboration") => input.uses(Capability::UtilityTool, tool),
+        _ if AGENT_NAMESPACES.iter().any(|namespace| tool.starts_with(namespace)) => {
+            input.uses(Capability::UtilityTool, tool)
+        }
         _ => return Ok(None),
     }))
 }

@@ -10,9 +10,12 @@ const PATHS: &[&str] = &[
     "path",
     "paths",
     "file_path",
+    "file_paths",
     "filePath",
+    "local_path",
     "notebook_path",
     "image_paths",
+    "referenced_image_paths",
     "targetFile",
     "target_file",
 ];
@@ -28,6 +31,9 @@ const NEW_TEXT: &[&str] = &[
 ];
 /// Lists of objects that each have such fields.
 const BATCHES: &[&str] = &["operations", "ops", "edits", "files"];
+/// Each pattern of a search is judged with a copy of its folder.
+const MAX_FOLDER_BYTES: usize = 4096;
+const MAX_PATTERNS: usize = 4096;
 
 pub struct Input(Value);
 
@@ -115,11 +121,13 @@ impl Input {
         let mut paths = self.paths_or_here()?;
         let folder = paths.first().cloned().unwrap_or_default();
         for filter in self.strings(filters)? {
-            if folder.len() > 4096 || paths.len() > 4096 {
-                return Err(HookError::Field("path"));
+            for pattern in readings(&filter) {
+                if folder.len() > MAX_FOLDER_BYTES || paths.len() > MAX_PATTERNS {
+                    return Err(HookError::Field("path"));
+                }
+                let is_rooted = pattern.starts_with(['/', '~']);
+                paths.push(if is_rooted { pattern.into() } else { format!("{folder}/{pattern}") });
             }
-            let is_rooted = filter.starts_with(['/', '~']);
-            paths.push(if is_rooted { filter } else { format!("{folder}/{filter}") });
         }
         Ok(Action::Read { paths })
     }
@@ -130,6 +138,10 @@ impl Input {
 
     pub fn mcp(&self, name: impl Into<String>) -> Action {
         Action::Mcp { name: name.into(), input: self.whole() }
+    }
+
+    pub fn subagent(&self, agent: &str, hooked: bool) -> Action {
+        Action::Subagent { agents: vec![agent.into()], hooked, input: self.whole() }
     }
 
     pub fn uses(&self, capability: Capability, resource: &str) -> Action {
@@ -144,4 +156,15 @@ impl Input {
         let resembles = [shell, read, write, self.fetch()].into_iter().flatten().collect();
         Action::Unknown { tool: tool.into(), input: self.whole(), resembles }
     }
+}
+
+/// A filter as one pattern, and as the list that Claude Code takes it for: parted at spaces, and at
+/// commas in a word with no braces.
+fn readings(filter: &str) -> impl Iterator<Item = &str> {
+    let parts = filter.split_whitespace().flat_map(|word| {
+        let has_braces = word.contains('{') && word.contains('}');
+        word.split(move |next| next == ',' && !has_braces)
+    });
+    std::iter::once(filter)
+        .chain(parts.filter(|part| !part.is_empty() && part.len() < filter.len()))
 }

@@ -1,5 +1,6 @@
 //! The tools of Kiro's three engines, under every name that they go by.
 
+use heck::ToKebabCase;
 use serde_json::Value;
 
 use super::{HookError, Input};
@@ -44,8 +45,10 @@ pub fn action(tool: &str, input: &Input) -> Result<Option<Action>, HookError> {
         "use_aws" | "aws" => aws(input)?,
 
         "read" | "fs_read" | "fsRead" | "read_file" | "readFile" | "read_files"
-        | "readMultipleFiles" => Action::Read { paths: input.paths()? },
-        "list_directory" | "listDirectory" | "file_search" | "fileSearch" => input.search(&[])?,
+        | "readMultipleFiles" | "imageRead" => Action::Read { paths: input.paths()? },
+        "ls" | "list_directory" | "listDirectory" | "file_search" | "fileSearch" => {
+            input.search(&[])?
+        }
         "glob" => input.search(&["pattern"])?,
         "grep" | "grep_search" | "grepSearch" => input.search(&["include", "includePattern"])?,
         "code" if input.text("operation").is_some_and(|it| CODE_QUERIES.contains(&it)) => {
@@ -119,7 +122,7 @@ fn subagents(input: &Input, named: Vec<Option<&str>>) -> Action {
     Action::Subagent { agents, hooked, input: input.whole() }
 }
 
-/// The tool runs the AWS CLI, so rules on `aws *` cover it.
+/// The tool runs the AWS CLI, so rules on `aws *` cover it. It makes `--secret-id` of `SecretId`.
 fn aws(input: &Input) -> Result<Action, HookError> {
     let (service, operation) = (input.required("service_name")?, input.required("operation_name")?);
     let mut words = vec!["aws".to_owned(), service.into(), operation.into()];
@@ -127,7 +130,7 @@ fn aws(input: &Input) -> Result<Action, HookError> {
     let settings = [("region", input.get("region")), ("profile", input.get("profile_name"))];
     let settings = settings.into_iter().filter(|(_, value)| !value.is_null());
     for (name, value) in parameters.map(|(name, value)| (name.as_str(), value)).chain(settings) {
-        words.push(format!("--{}", name.trim_start_matches('-')));
+        words.push(format!("--{}", name.to_kebab_case()));
         match value {
             Value::String(text) if text.is_empty() => {}
             Value::String(text) => words.push(text.clone()),

@@ -69,7 +69,8 @@ fn other_captured_events_have_their_stage() {
 fn every_spelling_of_a_tool_becomes_its_action() {
     let batch =
         json!({"operations": [{"path": "a"}, {"mode": "Image", "image_paths": ["b", "c"]}]});
-    let aws = json!({"service_name": "s3", "operation_name": "rb", "parameters": {"a": "b; c"}});
+    let aws =
+        json!({"service_name": "s3", "operation_name": "rb", "parameters": {"SecretId": "b; c"}});
     let stages = json!({"stages": [{"role": "a"}, {"name": "b"}]});
     for (tools, input, expected) in [
         ("shell execute_bash execute_cmd run_command Bash", json!({"command": "ls"}), "Shell ls"),
@@ -80,13 +81,14 @@ fn every_spelling_of_a_tool_becomes_its_action() {
         ),
         ("execute_bash", json!({"command": "ls", "cwd": "a"}), "Shell (in a) ls"),
         ("execute_pwsh PowerShell", json!({"command": "a; b"}), "PowerShell a; b"),
-        ("use_aws aws", aws, "Shell aws s3 rb --a 'b; c'"),
+        ("use_aws aws", aws, "Shell aws s3 rb --secret-id 'b; c'"),
         ("read fs_read fsRead @builtin/read", batch, "Read a, b, c"),
-        ("read_file list_directory grep Grep LS", json!({"path": "a"}), "Read a"),
-        ("read_files", json!({"paths": ["a", "b"]}), "Read a, b"),
+        ("read_file list_directory ls grep Grep LS EnterWorktree", json!({"path": "a"}), "Read a"),
+        ("read_files imageRead", json!({"paths": ["a", "b"]}), "Read a, b"),
         ("Read", json!({"file_path": "a", "path": "b"}), "Read b, a"),
         ("glob Glob", json!({"pattern": "/a/*"}), "Read ., /a/*"),
         ("Grep", json!({"pattern": "a", "path": "b", "glob": ".env"}), "Read b, b/.env"),
+        ("Grep", json!({"glob": "a,b {c,d}"}), "Read ., ./a,b {c,d}, ./a, ./b, ./{c,d}"),
         ("code", json!({"operation": "get_hover", "file_path": "a"}), "Read a"),
         ("code", json!({"operation": "pattern_rewrite"}), "Write ."),
         ("write fs_write fsWrite fs_append str_replace", json!({"path": "a"}), "Write a"),
@@ -102,6 +104,19 @@ fn every_spelling_of_a_tool_becomes_its_action() {
             "invoke_sub_agent subagent_a Agent",
             json!({"name": "a", "subagent_type": "a"}),
             "Subagent a",
+        ),
+        ("Workflow", json!({"script": "a"}), "Subagent workflow"),
+        ("Monitor", json!({"ws": {"url": "wss://a.org"}}), "Fetch wss://a.org"),
+        ("EnterWorktree", json!({"name": "a; b"}), "Shell git worktree add 'a; b'"),
+        (
+            "ExitWorktree",
+            json!({"action": "remove", "discard_changes": true}),
+            "Shell git worktree remove --force",
+        ),
+        (
+            "ReadMcpResourceDirTool",
+            json!({"server": "a"}),
+            r#"Mcp a/ReadMcpResourceDirTool {"server":"a"}"#,
         ),
         ("thinking", json!({}), "Use thinking"),
         ("teleport", json!({}), "Unknown teleport {}"),
@@ -127,6 +142,7 @@ fn codexs_calls_become_actions() {
         ("mcp__my_docs__find", json!({}), "Mcp my_docs_find {}"),
         ("view_image", json!({"path": "a"}), "Read a"),
         ("collaborationspawn_agent", json!({}), "Subagent default"),
+        ("multi_agent_v1close_agent", json!({}), "Use multi_agent_v1close_agent"),
     ] {
         let payload =
             json!({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": input});
@@ -148,6 +164,9 @@ fn the_built_in_rules_see_what_a_call_carries() {
         ("subagent", json!({"task": "a"}), Some(unhooked)),
         ("delegate", json!({"operation": "launch"}), Some(unhooked)),
         ("Agent", json!({"prompt": "a"}), None),
+        ("Agent", json!({"isolation": "remote"}), Some(unhooked)),
+        ("RemoteTrigger", json!({"action": "run"}), Some(unhooked)),
+        ("RemoteTrigger", json!({"action": "list"}), None),
         ("MultiEdit", json!({"file_path": "a", "edits": [{"new_string": key}]}), Some(secret)),
         ("Edit", json!({"file_path": "a", "old_string": key, "new_string": ""}), None),
         ("@a/b", json!({"c": [key]}), Some(secret)),

@@ -35,6 +35,7 @@ fn mcp_names_match_whether_or_not_the_agent_joins_them() {
         .denies("mcp", &["My-Git/delete_repo", "@My-Git/delete_repo", "my_git_delete_repo"])
         .allows("mcp", &["My-Git/list", "my_git_list", "other/delete_repo"]);
     denying("mcp", "@git").denies("mcp", &["git/log"]).allows("mcp", &["github/log"]);
+    denying("mcp", "my.docs/page.delete").denies("mcp", &["my_docs/page_delete"]);
 }
 
 #[test]

@@ -2,8 +2,7 @@
 
 use std::path::Path;
 
-use launchers::layout::HAN_MCP;
-use launchers::layout::{BIN_DIR, GUEST_NAME};
+use launchers::layout::{BIN_DIR, GUEST_NAME, HAN_MCP};
 use serde_json::{Map, Value, json};
 
 use super::consent::Offer;
@@ -78,10 +77,12 @@ pub fn is_enabled(definition: &Value) -> bool {
 
 fn read(wanted: &Mcp, file: &Path, project: &Path) -> Result<Definitions, YamlError> {
     let document = wanted.dialect.syntax().read(file)?.unwrap_or_default();
-    // Claude Code keeps the user's servers for one project in the same file.
-    let tables = [&document, &document["projects"][&*project.to_string_lossy()]];
-    let tables = tables.into_iter().filter_map(|table| table[wanted.dialect.key()].as_object());
-    Ok(tables.flat_map(Map::clone).collect())
+    // Claude Code keeps what the user has added and turned off for one project in the same file.
+    let here = &document["projects"][&*project.to_string_lossy()];
+    let turned_off = here["disabledMcpServers"].as_array().map_or(&[][..], Vec::as_slice);
+    let tables = [&document, here].map(|table| table[wanted.dialect.key()].as_object());
+    let servers = tables.into_iter().flatten().flat_map(Map::clone);
+    Ok(servers.filter(|(name, _)| !turned_off.iter().any(|off| off == name)).collect())
 }
 
 fn write(record: &mut Record, manifest: &Manifest, wanted: &Mcp, servers: Definitions) {

@@ -90,6 +90,7 @@ fn no_setting_takes_claude_code_past_its_hooks() {
     claude.assert_judged(&["--settings", &settings]);
     claude.assert_judged(&["--bare", "--setting-sources="]);
     claude.assert_judged(&["--safe-mode"]);
+    Agent::Claude.task(world, &claude.model).args(["--", "--cloud"]).run().says("--cloud").exits(2);
 
     // Through a shell, the same settings do silence the hook.
     claude.change_manifest(

@@ -44,6 +44,11 @@ fn codex_is_judged_and_its_key_stays_outside(account: Account) {
     let logs = "store/audit.db* store/sandboxes/box/{output.log,sandbox.json,home}";
     world.outside(&format!("cd ~/.defenseclaw; grep -rlsa {KEY} {logs}")).exits(1);
     assert!(world.activity(&[]).iter().all(|entry| entry["kind"] != "alert"));
+
+    // This model would be given the vendor's own search, for which no hook runs.
+    let older = Agent::Codex.model(&[]);
+    Agent::Codex.task(&world, &older).args(["--", "--model", "gpt-5.5"]).run().succeeds();
+    assert!(older.was_told(r#""name":"web""#) && !older.was_told(r#""type":"web_search""#));
 }
 
 #[test]

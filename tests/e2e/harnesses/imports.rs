@@ -52,12 +52,13 @@ fn furnish(world: &World, agent: Agent, docs: &Endpoint) {
     let (home, project) = (|file| world.home.join(file), |file| world.project.join(file));
     if agent == Agent::Claude {
         let headers = json!({ "Authorization": "Bearer ${REMOTE_TOKEN}" });
-        let remote = json!({ "remote": { "type": "http", "url": docs.url(), "headers": headers } });
-        let here =
-            json!({ world.project.to_str().unwrap(): { "mcpServers": { "my-local": local } } });
+        let remote = json!({ "type": "http", "url": docs.url(), "headers": headers });
+        let everywhere = json!({ "remote": remote, "off": theirs["theirs"] });
+        let here = json!({ "mcpServers": { "my-local": local }, "disabledMcpServers": ["off"] });
+        let here = json!({ world.project.to_str().unwrap(): here });
         world.write(
             &home(".claude.json"),
-            json!({ "mcpServers": remote, "projects": here }).to_string(),
+            json!({ "mcpServers": everywhere, "projects": here }).to_string(),
         );
         world.write(&project(".mcp.json"), json!({ "mcpServers": theirs }).to_string());
         world.write(&project(".claude/settings.json"), r#"{"enableAllProjectMcpServers": true}"#);
