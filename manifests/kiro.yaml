@@ -87,8 +87,36 @@ key:
   variable: KIRO_API_KEY
 
 device_login:
-  # Identity Center may be in any region.
-  issuers: [oidc.*.amazonaws.com, oidc-fips.*.amazonaws.com, oidc.*.api.aws, oidc-fips.*.api.aws, oidc.*.amazonaws.com.cn]
+  # Identity Center may be in any region. Each partition of AWS has a usual and a dual-stack domain.
+  issuers:
+    - oidc.*.amazonaws.com
+    - oidc-fips.*.amazonaws.com
+    - oidc.*.api.aws
+    - oidc-fips.*.api.aws
+    - oidc.*.amazonaws.com.cn
+    - oidc-fips.*.amazonaws.com.cn
+    - oidc.*.api.amazonwebservices.com.cn
+    - oidc-fips.*.api.amazonwebservices.com.cn
+    - oidc.*.amazonaws.eu
+    - oidc-fips.*.amazonaws.eu
+    - oidc.*.api.amazonwebservices.eu
+    - oidc-fips.*.api.amazonwebservices.eu
+    - oidc.*.c2s.ic.gov
+    - oidc-fips.*.c2s.ic.gov
+    - oidc.*.api.aws.ic.gov
+    - oidc-fips.*.api.aws.ic.gov
+    - oidc.*.sc2s.sgov.gov
+    - oidc-fips.*.sc2s.sgov.gov
+    - oidc.*.api.aws.scloud
+    - oidc-fips.*.api.aws.scloud
+    - oidc.*.cloud.adc-e.uk
+    - oidc-fips.*.cloud.adc-e.uk
+    - oidc.*.api.cloud-aws.adc-e.uk
+    - oidc-fips.*.api.cloud-aws.adc-e.uk
+    - oidc.*.csp.hci.ic.gov
+    - oidc-fips.*.csp.hci.ic.gov
+    - oidc.*.api.aws.hci.ic.gov
+    - oidc-fips.*.api.aws.hci.ic.gov
 
 # A login with Google or GitHub.
 login_hosts: [prod.us-east-1.auth.desktop.kiro.dev]

@@ -175,3 +175,35 @@ fn keep(fields: &mut Map<String, Value>, name: &str, earlier: Option<Token>) -> 
     let stand_in = earlier.map_or_else(|| derive(field, STAND_IN_BYTES), |it| it.stand_in);
     Some(Token { secret: Secret(std::mem::replace(field, stand_in.clone())), stand_in })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::harness::Manifest;
+    use crate::home::Home;
+
+    #[test]
+    fn kiros_issuers_are_the_oidc_hosts_of_every_partition() {
+        let folder = tempfile::tempdir().unwrap();
+        let kiro = Manifest::load(&Home::open(folder.path()).unwrap(), "kiro").unwrap();
+        let logins = Logins::open(folder.path(), &kiro.device_login.unwrap()).unwrap();
+        let issues = |host: &str| logins.come_from(&Destination::parse(host, 443).unwrap());
+        for (region, usual, dual_stack) in [
+            ("eu-west-1", "amazonaws.com", "api.aws"),
+            ("us-gov-west-1", "amazonaws.com", "api.aws"),
+            ("cn-north-1", "amazonaws.com.cn", "api.amazonwebservices.com.cn"),
+            ("eusc-de-east-1", "amazonaws.eu", "api.amazonwebservices.eu"),
+            ("us-iso-east-1", "c2s.ic.gov", "api.aws.ic.gov"),
+            ("us-isob-east-1", "sc2s.sgov.gov", "api.aws.scloud"),
+            ("eu-isoe-west-1", "cloud.adc-e.uk", "api.cloud-aws.adc-e.uk"),
+            ("us-isof-south-1", "csp.hci.ic.gov", "api.aws.hci.ic.gov"),
+        ] {
+            for domain in [usual, dual_stack] {
+                assert!(issues(&format!("oidc.{region}.{domain}")), "{domain}");
+                assert!(issues(&format!("oidc-fips.{region}.{domain}")), "{domain}");
+                assert!(!issues(&format!("oidc.eks.{region}.{domain}")), "{domain}");
+                assert!(!issues(&format!("oidc.{region}.{domain}.example")), "{domain}");
+            }
+        }
+    }
+}
