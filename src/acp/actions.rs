@@ -4,13 +4,14 @@ use std::path::Path;
 
 use serde_json::Value;
 
+use super::sessions::Background;
 use crate::connector::windows;
 use crate::harness::hook::{self, HookError, Input};
 use crate::policy::{Action, Capability};
 use crate::text::quoted;
 
 /// The actions of a method that the agent calls on the editor.
-pub fn of_call(method: &str, params: &Value) -> Result<Action, HookError> {
+pub fn of_call(method: &str, params: &Value, known: &Background) -> Result<Action, HookError> {
     let input = Input::new(params.clone());
     let path = || Ok::<_, HookError>(vec![input.required("path")?.to_owned()]);
     Ok(match method {
@@ -18,7 +19,8 @@ pub fn of_call(method: &str, params: &Value) -> Result<Action, HookError> {
         "fs/write_text_file" => {
             Action::Write { paths: path()?, content: input.required("content")?.into() }
         }
-        "terminal/create" => terminal(&input)?,
+        "terminal/create" => terminal(&input, known.workdir.as_deref())?,
+        "mcp/message" => editors_mcp(&input, known.mcp_server.as_deref())?,
         "elicitation/create" if input.text("url").is_some() => input.fetch()?,
         "elicitation/create" => input.uses(Capability::UtilityTool, method),
         _ if is_routine(method) => input.uses(Capability::UtilityTool, method),
@@ -81,7 +83,7 @@ pub fn of_tool_call(call: &Value) -> Result<Action, HookError> {
         (_, "execute" | "", Some(command)) if input.get("command").is_null() => {
             Some(Action::new(Capability::Shell, command))
         }
-        (_, "execute", _) | (_, "", Some(_)) => Some(terminal(&input)?),
+        (_, "execute", _) | (_, "", Some(_)) => Some(terminal(&input, None)?),
         (_, "fetch", _) if input.text("url").is_some() => Some(input.fetch()?),
         (_, "search", _) => Some(input.search(&[])?),
         (_, "read" | "edit" | "move" | "delete", _) => match input.paths() {
@@ -117,8 +119,19 @@ pub fn text_in(value: &Value) -> String {
     text
 }
 
+/// A message for an MCP server that the editor provides.
+fn editors_mcp(input: &Input, server: Option<&str>) -> Result<Action, HookError> {
+    let server = server.map_or_else(|| input.required("serverId"), Ok)?;
+    let name = match input.required("method")? {
+        "tools/call" => input.get("params")["name"].as_str().ok_or(HookError::Field("name"))?,
+        method @ ("resources/read" | "prompts/get") => method,
+        method => return Ok(input.uses(Capability::UtilityTool, method)),
+    };
+    Ok(input.mcp(format!("{server}/{name}")))
+}
+
 /// Editors hand `command` to a shell as it is, and quote `args`.
-fn terminal(input: &Input) -> Result<Action, HookError> {
+fn terminal(input: &Input, workdir: Option<&str>) -> Result<Action, HookError> {
     let list = |field: &'static str| match input.get(field) {
         Value::Null => Ok(&[][..]),
         value => value.as_array().map(Vec::as_slice).ok_or(HookError::Field(field)),
@@ -141,6 +154,6 @@ fn terminal(input: &Input) -> Result<Action, HookError> {
     for argument in list("args")? {
         line.extend([" ", &quoted(argument.as_str().ok_or(HookError::Field("args"))?)]);
     }
-    let folder = input.text("cwd").or(input.text("working_dir")).map(String::from);
+    let folder = input.text("cwd").or(input.text("working_dir")).or(workdir).map(String::from);
     Ok(Action::in_system_shell(line, folder))
 }

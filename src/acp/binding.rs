@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
@@ -10,8 +11,8 @@ use serde_json::{Value, json};
 
 use super::AcpError;
 use crate::connector::discovery::Search;
-use crate::connector::edit::{Dialect, Editor, JsonFile, disk, member};
-use crate::connector::settings::{Mode, VERSION, json_text, read_versioned};
+use crate::connector::edit::{Dialect, Editor, JsonFile, disk, member, stored};
+use crate::connector::settings::Mode;
 use crate::connector::{ConnectorError, path_text, this_program};
 use crate::digest::{Digest, Hasher};
 use crate::home::{HOME_VARIABLE, Home};
@@ -46,6 +47,14 @@ pub struct Status {
     pub problems: Vec<String>,
 }
 
+/// Why an editor has started its entry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Protocol,
+    /// It adds the agent's arguments for that, and gives it a terminal.
+    Login,
+}
+
 /// With no `mode`, a new binding observes and an existing one keeps its mode.
 pub fn setup(
     home: &Home,
@@ -68,7 +77,7 @@ pub fn setup(
     let pin = |path: PathBuf| Ok((path.clone(), digest_of(&path)?));
     let programs = [guard.clone(), agent.clone()].into_iter().chain(chat);
     let binding = Binding {
-        version: VERSION,
+        version: stored::VERSION,
         client,
         mode: mode.or(previous.as_ref().map(|it| it.mode)).unwrap_or_default(),
         settings: previous.map(|it| it.settings).map_or_else(|| client.settings(), Ok)?,
@@ -77,7 +86,7 @@ pub fn setup(
         agent,
     };
     binding.stage_entry(&mut editor, home)?;
-    editor.write(&lock, Some(json_text(&lock, &binding)?))?;
+    editor.write(&lock, Some(stored::text(&lock, &binding)?))?;
     Ok((binding, editor.commit()?))
 }
 
@@ -108,7 +117,7 @@ pub fn status(home: &Home) -> Result<Vec<Status>, AcpError> {
 }
 
 /// Checks that the guard is about to run just what setup pinned.
-pub fn check(lock: &Path, mode: Mode, command: &[OsString]) -> Result<(), AcpError> {
+pub fn check(lock: &Path, mode: Mode, command: &[OsString]) -> Result<Purpose, AcpError> {
     let remedy = |client: &str| format!("defenseclaw acp setup --client {client} --agent kiro");
     let Some(binding) = Binding::read(lock)? else {
         let causes = vec![format!("{} is missing", lock.display())];
@@ -118,16 +127,20 @@ pub fn check(lock: &Path, mode: Mode, command: &[OsString]) -> Result<(), AcpErr
     if mode != binding.mode {
         causes.push(format!("it was set up in {} mode", binding.mode));
     }
+    let (purpose, command) = match command.split_at_checked(2) {
+        Some((own, [_, ..])) if std::io::stdin().is_terminal() => (Purpose::Login, own),
+        _ => (Purpose::Protocol, command),
+    };
     if this_program()? != binding.guard || command != [binding.agent.as_os_str(), "acp".as_ref()] {
         causes.push("its command is not the one that was set up".into());
     }
     let remedy = remedy(&binding.client.to_string());
-    if causes.is_empty() { Ok(()) } else { Err(AcpError::Unpinned { causes, remedy }) }
+    if causes.is_empty() { Ok(purpose) } else { Err(AcpError::Unpinned { causes, remedy }) }
 }
 
 impl Binding {
     fn read(lock: &Path) -> Result<Option<Self>, AcpError> {
-        Ok(read_versioned(lock, |binding: &Self| binding.version)?)
+        Ok(stored::read(lock)?)
     }
 
     fn changed_programs(&self) -> Vec<String> {

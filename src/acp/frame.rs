@@ -16,6 +16,9 @@ const ENVELOPE: [&str; 6] = ["jsonrpc", "id", "method", "params", "result", "err
 /// The objects whose fields decide a verdict.
 const JUDGED: [&str; 4] = ["", "/params", "/params/toolCall", "/params/update"];
 
+/// The next one has batches, and other forms of a permission request and of a turn's end.
+pub const PROTOCOL_VERSION: u8 = 1;
+
 pub const INVALID_REQUEST: i32 = -32600;
 /// In the range for servers' own errors, and not one that the protocol gives a meaning.
 pub const VETOED: i32 = -32050;
@@ -91,6 +94,11 @@ impl Frame {
             }
             _ => Err("it is not clearly a request, a notification or a response".into()),
         }
+    }
+
+    /// For `initialize` and its response.
+    pub fn names_later_protocol(&self) -> bool {
+        self.body["protocolVersion"].as_f64().is_some_and(|it| it > PROTOCOL_VERSION.into())
     }
 
     pub fn session(&self) -> &str {

@@ -7,7 +7,7 @@ use launchers::wire::host::HostReply;
 use serde_json::{Value, json};
 
 use super::actions;
-use super::frame::{self, Frame, INVALID_REQUEST, Remains, VETOED};
+use super::frame::{self, Frame, INVALID_REQUEST, PROTOCOL_VERSION, Remains, VETOED};
 use super::sessions::Sessions;
 use crate::connector::settings::Mode;
 use crate::gateway::host::client::Link;
@@ -63,13 +63,15 @@ impl Judge {
         }
         let Some(method) = frame.method.as_deref() else { return self.response(&frame) };
         match (self.sender, method) {
+            (Side::Editor, "initialize") if frame.names_later_protocol() => Some(lowered(&frame)),
             (Side::Editor, "session/prompt") => self.prompt(&frame),
             (Side::Editor, _) if method.starts_with('_') => {
                 let action = actions::of_editor_extension(method, &frame.body);
                 let reason = self.objection(&frame, Ok(action), Weight::Call)?;
                 Some(Veto { to_sender: failure(&frame, &reason), ..Veto::default() })
             }
-            (Side::Editor, _) | (_, "$/cancel_request" | "auth/status_update") => None,
+            (Side::Editor, _)
+            | (_, "$/cancel_request" | "auth/status_update" | "quota/status_update") => None,
             (Side::Agent, "session/update") => self.output(&frame),
             (Side::Agent, "session/request_permission") => self.permission(&frame),
             (Side::Agent, _) => self.call(&frame, method),
@@ -77,8 +79,16 @@ impl Judge {
     }
 
     fn response(&mut self, frame: &Frame) -> Option<Veto> {
-        if self.sender == Side::Editor || !self.sessions().is_output(frame) {
+        if self.sender == Side::Editor {
             return None;
+        }
+        if !self.sessions().is_output(frame) {
+            return frame.names_later_protocol().then(|| {
+                let reason = format!(
+                    "DefenseClaw guards version {PROTOCOL_VERSION} of the protocol, which this agent does not speak."
+                );
+                Veto { to_receiver: failure(frame, &reason), ..Veto::default() }
+            });
         }
         let action = Action::Output { text: actions::text_in(&frame.body) };
         let reason = self.objection(frame, Ok(action), Weight::Chatter)?;
@@ -96,7 +106,8 @@ impl Judge {
     fn output(&mut self, frame: &Frame) -> Option<Veto> {
         let update = &frame.body["update"];
         let kind = update["sessionUpdate"].as_str().unwrap_or_default();
-        let chunk = update["content"]["text"].as_str().filter(|_| kind.starts_with("agent_"));
+        let is_streamed = kind.ends_with("_chunk") && kind != "user_message_chunk";
+        let chunk = update["content"]["text"].as_str().filter(|_| is_streamed);
         let text = match chunk {
             Some(_) if self.sessions().get(frame.session()).is_muted => {
                 return Some(Veto::default());
@@ -145,7 +156,8 @@ impl Judge {
     }
 
     fn call(&mut self, frame: &Frame, method: &str) -> Option<Veto> {
-        let action = actions::of_call(method, &frame.body).map_err(|error| error.to_string());
+        let known = self.sessions().background(frame);
+        let action = actions::of_call(method, &frame.body, &known).map_err(|it| it.to_string());
         let is_chatter =
             actions::is_routine(method) || (frame.id.is_none() && method.starts_with('_'));
         let weight = if is_chatter { Weight::Chatter } else { Weight::Call };
@@ -212,6 +224,15 @@ impl Judge {
     fn sessions(&self) -> MutexGuard<'_, Sessions> {
         self.sessions.lock().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// The editor's `initialize` with our version, so that the two settle on a protocol that we can judge.
+fn lowered(initialize: &Frame) -> Veto {
+    let mut params = initialize.body.clone();
+    params["protocolVersion"] = PROTOCOL_VERSION.into();
+    let request =
+        json!({ "jsonrpc": "2.0", "id": initialize.id, "method": "initialize", "params": params });
+    Veto { to_receiver: vec![request], ..Veto::default() }
 }
 
 /// Nothing for a notification.

@@ -67,6 +67,12 @@ pub fn run(
     agent.wait().map_err(failed)
 }
 
+/// For a login, in which the agent talks to the user and not to the editor.
+pub fn run_in_terminal(program: &OsString, arguments: &[OsString]) -> Result<ExitStatus, AcpError> {
+    let status = Command::new(program).args(arguments).status();
+    status.map_err(|source| AcpError::Program { path: program.into(), source })
+}
+
 fn carry(input: impl Read, mut judge: Judge, sender: &Outlet, receiver: &Outlet) -> io::Result<()> {
     let (mut input, mut line) = (BufReader::with_capacity(64 << 10, input), Vec::new());
     while frame::read_line(&mut input, &mut line)? {

@@ -26,11 +26,22 @@ pub struct Sessions {
     active: Option<PathBuf>,
     /// A request for permission may give only the id of a call that was announced before.
     calls: Recent<Value>,
+    /// The names of the MCP servers that the editor provides, by their ids.
+    mcp_servers: Recent<String>,
+}
+
+/// What a call of the agent's means without saying it.
+pub struct Background {
+    pub workdir: Option<String>,
+    pub mcp_server: Option<String>,
 }
 
 #[derive(Default)]
 pub struct Session {
     cwd: Option<PathBuf>,
+    is_subagent: bool,
+    /// Where the agent has put a subagent. Its terminals start there, but its policy is its parent's.
+    workdir: Option<String>,
     /// The end of the text streamed so far, in which a secret may have begun.
     pub tail: String,
     /// A secret has been stopped in mid-stream, and what follows may be the rest of it.
@@ -44,9 +55,17 @@ impl Sessions {
         self.sessions.entry(id)
     }
 
-    /// A subagent has a session that the editor never opened, and works where its parent does.
+    /// The folder whose policy applies. A session that nobody announced is taken for a subagent's.
     pub fn folder_of(&mut self, id: &str) -> Option<PathBuf> {
         self.get(id).cwd.clone().or_else(|| self.active.clone())
+    }
+
+    pub fn background(&mut self, call: &Frame) -> Background {
+        let server = call.body["serverId"].as_str().and_then(|id| self.mcp_servers.get(id));
+        Background {
+            mcp_server: server.cloned(),
+            workdir: self.get(call.session()).workdir.clone(),
+        }
     }
 
     /// Whether the editor may show this response of the agent's.
@@ -56,6 +75,11 @@ impl Sessions {
     }
 
     pub fn hear_editor(&mut self, frame: &Frame) {
+        for server in frame.body["mcpServers"].as_array().into_iter().flatten() {
+            if let Some((id, name)) = server["serverId"].as_str().zip(server["name"].as_str()) {
+                *self.mcp_servers.entry(id) = name.into();
+            }
+        }
         let cwd = frame.body["cwd"].as_str().map(PathBuf::from);
         match (frame.method.as_deref(), &frame.id, cwd) {
             (Some("session/new" | "session/fork"), Some(id), Some(cwd)) => {
@@ -88,6 +112,9 @@ impl Sessions {
             (Some("session/update"), _, Some("user_message_chunk")) => {
                 self.get(frame.session()).start_turn();
             }
+            (Some("session/update"), _, Some("subagent_update")) => {
+                self.adopt(frame.session(), update["sessionId"].as_str()?, update.get("cwd"));
+            }
             (Some("session/update"), _, Some("tool_call" | "tool_call_update")) => {
                 self.merged_call(frame, update);
                 if matches!(update["status"].as_str(), Some("completed" | "failed")) {
@@ -104,6 +131,19 @@ impl Sessions {
         None
     }
 
+    /// `stated` is the child's folder, null for its parent's, or `None` for no change.
+    fn adopt(&mut self, parent: &str, child: &str, stated: Option<&Value>) {
+        let (cwd, inherited) = (self.folder_of(parent), self.get(parent).workdir.clone());
+        let child = self.get(child);
+        if child.cwd.is_none() {
+            (child.cwd, child.is_subagent) = (cwd, true);
+        }
+        if child.is_subagent {
+            let own = stated.map_or(child.workdir.take(), |it| it.as_str().map(String::from));
+            child.workdir = own.or(inherited);
+        }
+    }
+
     /// All that is known of a tool call, with `news` applied.
     pub fn merged_call(&mut self, frame: &Frame, news: &Value) -> &Value {
         let call = self.calls.entry(&call_key(frame, news));
@@ -116,7 +156,7 @@ impl Sessions {
 
 impl Session {
     fn start_turn(&mut self) {
-        *self = Self { cwd: self.cwd.take(), ..Self::default() };
+        (self.tail, self.is_muted) = Default::default();
     }
 
     /// The streamed text that ends with `chunk`.
@@ -141,6 +181,10 @@ impl<T> Default for Recent<T> {
 }
 
 impl<T: Default> Recent<T> {
+    fn get(&self, key: &str) -> Option<&T> {
+        self.0.iter().find(|(known, _)| known == key).map(|(_, value)| value)
+    }
+
     fn take(&mut self, key: &str) -> Option<T> {
         Some(self.0.remove(self.0.iter().position(|(known, _)| known == key)?)?.1)
     }

@@ -8,7 +8,7 @@ use clap::ValueEnum;
 
 use super::connector::report;
 use super::output::{self, Format};
-use crate::acp::binding::{self, Client, ENTRY_NAME};
+use crate::acp::binding::{self, Client, ENTRY_NAME, Purpose};
 use crate::acp::relay;
 use crate::connector::invocation::Connector;
 use crate::connector::settings::Mode;
@@ -81,9 +81,12 @@ pub fn run(command: Command) -> miette::Result<ExitCode> {
         }
         Command::Status(format) => status(&home, format),
         Command::Guard { mode, contract_lock, command } => {
-            contract_lock.iter().try_for_each(|lock| binding::check(lock, mode, &command))?;
+            let checked = contract_lock.map(|lock| binding::check(&lock, mode, &command));
             let Some((program, arguments)) = command.split_first() else { return Ok(2.into()) };
-            let status = relay::run(&home, mode, program, arguments)?;
+            let status = match checked.transpose()? {
+                Some(Purpose::Login) => relay::run_in_terminal(program, arguments)?,
+                _ => relay::run(&home, mode, program, arguments)?,
+            };
             Ok(status.code().and_then(|code| u8::try_from(code).ok()).unwrap_or(1).into())
         }
     }

@@ -12,6 +12,7 @@ use crate::home::{HOME_VARIABLE, Home};
 use crate::text::quoted;
 
 const SCRIPT: &str = "kiro-hook.sh";
+const RELAY: &str = "defenseclaw-relay";
 const HEADER: &str = "#!/bin/sh\n# Written by `defenseclaw setup`, which replaces any change.\n";
 const STUB: &str =
     "# Kiro is no longer guarded, but a running session may still call this.\nexit 0\n";
@@ -90,8 +91,6 @@ impl Guard<'_> {
         arguments(flags, self.is_managed)
     }
 }
-
-const RELAY: &str = "defenseclaw-relay";
 
 /// The hooks for a Windows machine, as rendered on any.
 pub fn windows_hooks(program: &str, fail_mode: FailMode, is_managed: bool) -> HookSet {

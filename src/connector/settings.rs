@@ -2,15 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::edit::{EditError, Editor, disk};
+use super::edit::{EditError, Editor, stored};
 use crate::home::Home;
 use crate::policy::Installed;
 use crate::policy::files::locations::ADMIN_PACK;
 
-pub const VERSION: u32 = 1;
 /// What an enrolled user's hooks run. It is in no record, because on Windows any user can make the
 /// records' folder while no guardian is installed.
 pub const MANAGED_PROGRAM: &str = if cfg!(windows) {
@@ -118,12 +116,12 @@ impl Settings {
     }
 
     fn read_in(state: &Path) -> Result<Option<Self>, EditError> {
-        read_versioned(&state.join(SIDECAR), |settings: &Self| settings.version)
+        stored::read(&state.join(SIDECAR))
     }
 
     pub fn stage(&self, editor: &mut Editor, home: &Home) -> Result<(), EditError> {
         let path = Self::path(home);
-        editor.write(&path, Some(json_text(&path, self)?))
+        editor.write(&path, Some(stored::text(&path, self)?))
     }
 
     pub fn fail_mode(&self) -> FailMode {
@@ -143,7 +141,7 @@ impl Enrolment {
     }
 
     pub fn read(account: &str) -> Result<Option<Self>, EditError> {
-        read_versioned(&Self::path(account), |enrolment: &Self| enrolment.version)
+        stored::read(&Self::path(account))
     }
 
     pub fn of_this_user() -> Result<Option<Self>, EditError> {
@@ -191,28 +189,5 @@ impl Stance {
             }),
             managed_home,
         }
-    }
-}
-
-/// One of our own JSON files. `None` if there is no such file.
-pub fn read_versioned<T: DeserializeOwned>(
-    path: &Path,
-    version: fn(&T) -> u32,
-) -> Result<Option<T>, EditError> {
-    let unusable = |cause: String| EditError::Unusable { path: path.into(), cause };
-    let Some(bytes) = disk::read(path).map_err(|it| unusable(it.to_string()))? else {
-        return Ok(None);
-    };
-    match serde_json::from_slice(&bytes).map_err(|it| unusable(it.to_string()))? {
-        value if version(&value) == VERSION => Ok(Some(value)),
-        _ => Err(unusable("it was written by a newer DefenseClaw".into())),
-    }
-}
-
-/// The contents for one of our own JSON files.
-pub fn json_text(path: &Path, value: &impl Serialize) -> Result<Vec<u8>, EditError> {
-    match serde_json::to_string_pretty(value) {
-        Ok(text) => Ok((text + "\n").into_bytes()),
-        Err(error) => Err(EditError::Unusable { path: path.into(), cause: error.to_string() }),
     }
 }

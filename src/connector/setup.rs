@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::discovery::{Found, Search};
-use super::edit::{EditError, Editor};
+use super::edit::{EditError, Editor, stored};
 use super::guard::{self, Guard};
 use super::kiro::{self, Kiro, OwnAgent};
-use super::settings::{Enrolment, FailMode, MANAGED_PROGRAM, Mode, Settings, VERSION};
+use super::settings::{Enrolment, FailMode, MANAGED_PROGRAM, Mode, Settings};
 use super::{ConnectorError, copy_this_program, this_program};
 use crate::home::Home;
 use crate::yaml;
@@ -35,7 +35,7 @@ pub fn install(home: &Home, choices: Choices) -> Result<Outcome, ConnectorError>
     // Setup is also the way to replace a damaged sidecar, but not a way to weaken one unawares.
     let previous = Settings::read(home).or_else(|error| choices.mode.map(|_| None).ok_or(error))?;
     let mut settings = Settings {
-        version: VERSION,
+        version: stored::VERSION,
         enabled: true,
         mode: choices.mode.or(previous.as_ref().map(|it| it.mode)).unwrap_or_default(),
         fail_mode: choices.fail_mode.or_else(|| {

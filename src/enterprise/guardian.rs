@@ -9,9 +9,9 @@ use super::config::Config;
 use super::worker::{Job, Outcome, Task};
 use super::{Account, EnterpriseError, contract, platform};
 use crate::connector::discovery::Platform;
-use crate::connector::edit::disk;
+use crate::connector::edit::{disk, stored};
 use crate::connector::finding::{Code, Finding};
-use crate::connector::settings::{Enrolment, VERSION, json_text};
+use crate::connector::settings::Enrolment;
 
 /// A worker can be kept waiting by its user, who must not hold up everyone else.
 const WORKERS: usize = 8;
@@ -128,7 +128,7 @@ impl Visit<'_> {
         let Some(agent_version) = decision.agent_version else { return Ok(None) };
 
         let wanted = Enrolment {
-            version: VERSION,
+            version: stored::VERSION,
             user: self.account.name.clone(),
             home: self.account.home.clone(),
             mode: self.config.mode,
@@ -178,7 +178,7 @@ impl Visit<'_> {
     ) -> Result<(), EnterpriseError> {
         let path = Enrolment::path(&self.account.key());
         if wanted != filed {
-            let text = wanted.map(|record| json_text(&path, record)).transpose()?;
+            let text = wanted.map(|record| stored::text(&path, record)).transpose()?;
             disk::replace(&path, text.as_deref(), false)?;
         }
         Ok(())

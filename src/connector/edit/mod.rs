@@ -5,23 +5,25 @@
 
 pub mod disk;
 mod document;
+mod file;
+mod journal;
+mod staging;
+pub mod stored;
 mod syntax;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::path::{Path, PathBuf};
 
 use miette::Diagnostic;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use self::document::Displaced;
 pub use self::document::Document;
+pub use self::file::JsonFile;
+use self::file::{has_comments, with_mark_of};
+use self::journal::{Journal, Origin};
+use self::staging::{Staging, remove_if_empty};
 pub use self::syntax::{Dialect, Malformed, member};
 use crate::home::Home;
-
-const JOURNAL_VERSION: u32 = 1;
-const BYTE_ORDER_MARK: &str = "\u{feff}";
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
 pub enum EditError {
@@ -32,56 +34,11 @@ pub enum EditError {
     Write { path: PathBuf, source: io::Error },
 }
 
-/// A JSON file that may not exist yet.
-#[derive(Clone, Debug)]
-pub struct JsonFile {
-    pub path: PathBuf,
-    pub dialect: Dialect,
-    /// The text of a new one, before our entries.
-    pub seed: &'static str,
-    /// It has our name, so one that holds only our entries is ours whoever wrote it.
-    pub has_our_name: bool,
-}
-
 pub struct Editor {
     journal: Journal,
     journal_path: PathBuf,
-    staged: Vec<Staged>,
-    /// Folders that we made, to remove if they end up empty.
-    spare_folders: Vec<PathBuf>,
+    staging: Staging,
     _lock: Option<fs_err::File>,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct Journal {
-    version: u32,
-    files: BTreeMap<PathBuf, Record>,
-    folders: BTreeSet<PathBuf>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Record {
-    owners: BTreeSet<String>,
-    origin: Origin,
-    displaced: Displaced,
-}
-
-/// What was there before our first entry.
-#[derive(Clone, Default, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum Origin {
-    #[default]
-    Json,
-    NoFile,
-    /// A text with no value in it.
-    Blank(String),
-}
-
-struct Staged {
-    path: PathBuf,
-    before: Option<Vec<u8>>,
-    after: Option<Vec<u8>>,
-    is_program: bool,
 }
 
 impl Editor {
@@ -100,17 +57,8 @@ impl Editor {
     /// One that is never to be committed. It takes no lock, and so writes nothing at all.
     pub fn for_dry_run(folder: &Path) -> Result<Self, EditError> {
         let journal_path = folder.join("edits.json");
-        let journal = match read(&journal_path)? {
-            Some(bytes) => {
-                serde_json::from_slice(&bytes).map_err(|it| unusable(&journal_path, it))?
-            }
-            None => Journal { version: JOURNAL_VERSION, ..Journal::default() },
-        };
-        if journal.version != JOURNAL_VERSION {
-            return Err(unusable(&journal_path, "it was written by a newer DefenseClaw"));
-        }
-        let (staged, spare_folders) = Default::default();
-        Ok(Self { journal, journal_path, staged, spare_folders, _lock: None })
+        let journal = stored::read(&journal_path)?.unwrap_or_default();
+        Ok(Self { journal, journal_path, staging: Staging::default(), _lock: None })
     }
 
     /// Whether any file still holds entries of ours.
@@ -120,10 +68,7 @@ impl Editor {
 
     /// The file's contents, with what has been staged.
     pub fn read(&self, path: &Path) -> Result<Option<Vec<u8>>, EditError> {
-        match self.staged.iter().find(|staged| staged.path == path) {
-            Some(staged) => Ok(staged.after.clone()),
-            None => read(path),
-        }
+        self.staging.read(path)
     }
 
     /// The file as a document to look at. `None` if it is missing or blank.
@@ -170,7 +115,7 @@ impl Editor {
             record.origin = record.origin.or_adopted();
         }
         self.journal.files.insert(file.path.clone(), record);
-        self.stage(&file.path, Some(with_mark_of(text.as_deref(), document.text)), false)
+        self.staging.put(&file.path, Some(with_mark_of(text.as_deref(), document.text)), false)
     }
 
     /// Takes `owner`'s entries out. The last owner to leave gives the file back as it was.
@@ -208,7 +153,7 @@ impl Editor {
                 }
                 _ => Some(edited),
             };
-            self.stage(&file.path, after, false)?;
+            self.staging.put(&file.path, after, false)?;
         }
         if is_last {
             self.journal.files.remove(&file.path);
@@ -220,142 +165,33 @@ impl Editor {
 
     /// Writes or removes a file that is wholly ours.
     pub fn write(&mut self, path: &Path, contents: Option<Vec<u8>>) -> Result<(), EditError> {
-        self.stage(path, contents, false)
+        self.staging.put(path, contents, false)
     }
 
     pub fn write_program(&mut self, path: &Path, contents: Vec<u8>) -> Result<(), EditError> {
-        self.stage(path, Some(contents), true)
+        self.staging.put(path, Some(contents), true)
     }
 
     /// The files that a commit would change.
     pub fn changes(&self) -> Vec<PathBuf> {
-        self.staged.iter().filter(|it| it.is_change()).map(|it| it.path.clone()).collect()
+        self.staging.changes()
     }
 
     /// Writes everything, and gives the files that changed. After a failure none has.
     pub fn commit(mut self) -> Result<Vec<PathBuf>, EditError> {
-        let changes = self.changes();
-        let created: BTreeSet<_> = (self.staged.iter().filter(|it| it.after.is_some()))
-            .flat_map(|staged| disk::missing_folders(&staged.path))
-            .collect();
+        let (changes, created) = (self.changes(), self.staging.missing_folders());
         self.journal.folders.extend(created.iter().cloned());
-        self.stage_journal()?;
-
-        let staged: Vec<_> = self.staged.iter().filter(|it| it.is_change()).collect();
-        for (done, file) in staged.iter().enumerate() {
-            if let Err(source) = file.write() {
-                for file in staged[..done].iter().rev() {
-                    // The first failure is the one to report.
-                    let _ = disk::replace(&file.path, file.before.as_deref(), file.is_program);
-                }
-                remove_if_empty(created.iter());
-                return Err(EditError::Write { path: file.path.clone(), source });
-            }
-        }
-        remove_if_empty(self.spare_folders.iter());
+        let spare = self.journal.take_spare_folders();
+        let text = stored::text(&self.journal_path, &self.journal)?;
+        self.staging.put_journal(&self.journal_path, self.has_edits().then_some(text))?;
+        self.staging.write().inspect_err(|_| remove_if_empty(&created))?;
+        remove_if_empty(&spare);
         Ok(changes)
-    }
-
-    fn stage_journal(&mut self) -> Result<(), EditError> {
-        let Journal { files, folders, .. } = &mut self.journal;
-        let is_spare = |folder: &PathBuf| !files.keys().any(|file| file.starts_with(folder));
-        self.spare_folders = folders.extract_if(.., is_spare).collect();
-        let path = self.journal_path.clone();
-        let text = serde_json::to_vec_pretty(&self.journal).map_err(|it| unusable(&path, it))?;
-        self.stage(&path, Some(text).filter(|_| !self.journal.files.is_empty()), false)?;
-        // Whenever we are killed, the journal must still know of all that has been displaced.
-        let length = |text: &Option<Vec<u8>>| text.as_ref().map(Vec::len);
-        if self.staged.last().is_some_and(|it| length(&it.after) >= length(&it.before)) {
-            self.staged.rotate_right(1);
-        }
-        Ok(())
-    }
-
-    fn stage(
-        &mut self,
-        path: &Path,
-        after: Option<Vec<u8>>,
-        is_program: bool,
-    ) -> Result<(), EditError> {
-        match self.staged.iter_mut().find(|staged| staged.path == path) {
-            Some(staged) => staged.after = after,
-            None => {
-                let before = read(path)?;
-                self.staged.push(Staged { path: path.into(), before, after, is_program });
-            }
-        }
-        Ok(())
     }
 
     fn text(&self, path: &Path) -> Result<Option<String>, EditError> {
         let text = self.read(path)?.map(String::from_utf8).transpose();
         text.map_err(|_| unusable(path, "it is not UTF-8 text"))
-    }
-}
-
-impl Record {
-    fn lend(
-        &mut self,
-        document: &mut Document,
-        edit: impl FnOnce(&mut Document) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
-        document.displaced = std::mem::take(&mut self.displaced);
-        edit(document)?;
-        self.displaced = std::mem::take(&mut document.displaced);
-        Ok(())
-    }
-}
-
-impl Origin {
-    /// A file with our name and entries that the journal does not know is an earlier release's.
-    fn or_adopted(self) -> Self {
-        if matches!(self, Self::Json) { Self::NoFile } else { self }
-    }
-}
-
-impl Staged {
-    fn is_change(&self) -> bool {
-        self.before != self.after || (self.is_program && !disk::is_program(&self.path))
-    }
-
-    fn write(&self) -> io::Result<()> {
-        if disk::read(&self.path)? != self.before {
-            return Err(io::Error::other("another program changed it meanwhile"));
-        }
-        disk::replace(&self.path, self.after.as_deref(), self.is_program)
-    }
-}
-
-impl JsonFile {
-    fn parse(&self, text: &str) -> Result<Option<Document>, EditError> {
-        let text = text.strip_prefix(BYTE_ORDER_MARK).unwrap_or(text);
-        Document::parse(text, self.dialect).map_err(|cause| self.unusable(cause))
-    }
-
-    fn seeded(&self, blank: Option<&str>) -> String {
-        let blank = blank.unwrap_or_default();
-        let ends_comment = if has_comments(blank) && !blank.ends_with('\n') { "\n" } else { "" };
-        format!("{blank}{ends_comment}{}", self.seed)
-    }
-
-    fn unusable(&self, cause: impl ToString) -> EditError {
-        unusable(&self.path, cause)
-    }
-}
-
-/// True of any text with a comment, and of none of our seeds.
-fn has_comments(text: &str) -> bool {
-    text.contains('/')
-}
-
-fn with_mark_of(original: Option<&str>, text: String) -> Vec<u8> {
-    let has_mark = original.is_some_and(|text| text.starts_with(BYTE_ORDER_MARK));
-    if has_mark { BYTE_ORDER_MARK.to_owned() + &text } else { text }.into_bytes()
-}
-
-fn remove_if_empty<'a>(outermost_first: impl DoubleEndedIterator<Item = &'a PathBuf>) {
-    for folder in outermost_first.rev() {
-        let _ = std::fs::remove_dir(folder);
     }
 }
 

@@ -146,7 +146,7 @@ impl Kiro {
         // Kiro goes by the name inside a file, and by the file's own only where there is none.
         let files = self.own_agent_files();
         let inner_name =
-            |file: &JsonFile| Some(editor.view(file).ok()??.get("/name").as_str()?.to_owned());
+            |file: &JsonFile| Some(editor.view(file).ok()??.get(NAME).as_str()?.to_owned());
         let by_stem =
             |it: &&JsonFile| it.path.file_stem() == Some(name.as_ref()) && inner_name(it).is_none();
         let file = files.iter().find(|file| inner_name(file).as_deref() == Some(name));

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::connector::round_trip::{enclosed, foreign, members, one_of, runner, saved, spaces};
 use crate::connector::{read_json, tree, world, write_program};
-use crate::support::{Outcome, Run, World, with_input};
+use crate::support::{Outcome, Run, Terminal, World, with_input};
 
 const ENTRY: &str = "DefenseClaw · Kiro";
 /// An agent that sends each frame back.
@@ -83,6 +83,21 @@ fn a_changed_program_or_entry_breaks_the_pin() {
     setup(&world, "zed", &[]).succeeds().prints("action mode");
     launch(&world, &entry).succeeds();
     world.run(&["acp", "status"]).succeeds();
+}
+
+#[test]
+fn an_editor_can_run_the_entry_in_a_terminal_to_log_in() {
+    let (world, agent) = with_kiro();
+    write_program(&agent, "#!/bin/sh\n[ -t 0 ] && [ -t 1 ] && echo \"Open the browser for $2\"\n");
+    setup(&world, "zed", &["--activate"]).succeeds();
+    let settings = read_json(&world.home.join(".config/zed/settings.json"));
+    let mut entry = settings["agent_servers"][ENTRY].clone();
+    entry["args"].as_array_mut().unwrap().push("--login".into());
+
+    let words = entry["args"].as_array().unwrap().iter().map(Value::to_string);
+    let line = format!("$dc {}", words.collect::<Vec<_>>().join(" "));
+    Terminal::open(&world).enter(&line).expect("Open the browser for --login").expect_status(0);
+    launch(&world, &entry).exits(1).says("not the one that was set up");
 }
 
 #[test]

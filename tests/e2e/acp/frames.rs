@@ -211,12 +211,81 @@ fn each_session_is_judged_in_its_own_folder() {
     }
     guard.editor.send(request("session/prompt", json!({ "sessionId": "strict", "prompt": [] })));
     guard.agent.line();
+    for (parent, child, cwd) in [
+        ("plain", "plain's", json!(null)),
+        ("strict", "strict's", json!(world.project)),
+        ("plain", "prying", json!(world.home)),
+        ("plain", "strict", json!(null)),
+    ] {
+        let mut announced =
+            update(json!({ "sessionUpdate": "subagent_update", "sessionId": child, "cwd": cwd }));
+        announced["params"]["sessionId"] = parent.into();
+        guard.agent.send(announced);
+        guard.editor.line();
+    }
     let (passed, stopped) = ("terminal/create", "session/update");
-    for (session, seen) in [("plain", passed), ("strict", stopped), ("a subagent's", stopped)] {
-        guard
-            .agent
-            .send(request("terminal/create", json!({ "sessionId": session, "command": "ls" })));
-        assert_eq!(guard.editor.frame()["method"], seen);
+    for (session, seen) in [
+        ("plain", passed),
+        ("plain's", passed),
+        ("strict", stopped),
+        ("strict's", stopped),
+        ("prying", stopped),
+        ("unannounced", stopped),
+    ] {
+        let params = json!({ "sessionId": session, "command": "cat .netrc" });
+        guard.agent.send(request("terminal/create", params));
+        assert_eq!(guard.editor.frame()["method"], seen, "{session}");
+    }
+}
+
+#[test]
+fn editor_and_agent_settle_on_the_version_that_the_guard_knows() {
+    let world = world();
+    let mut guard = Guard::start(&world, "observe");
+    let initialize = |version| request("initialize", json!({ "protocolVersion": version, "a": 1 }));
+    let answer =
+        |version| json!({ "jsonrpc": "2.0", "id": 7, "result": { "protocolVersion": version } });
+    guard.editor.send(initialize(2));
+    assert_eq!(guard.agent.frame(), initialize(1));
+    guard.agent.send(answer(1));
+    assert_eq!(guard.editor.frame(), answer(1));
+    guard.agent.send(answer(2));
+    assert!(guard.editor.frame()["error"].to_string().contains("guards version 1"));
+}
+
+#[test]
+fn rules_on_mcp_cover_the_editors_own_servers() {
+    let world = world();
+    world.rules(&[("deny", "mcp", "db/drop"), ("deny", "unknown_tool", "*")]);
+    let mut guard = Guard::start(&world, "action");
+    let servers = json!([{ "type": "acp", "name": "db", "serverId": "17" }]);
+    guard
+        .editor
+        .send(request("session/new", json!({ "cwd": world.project, "mcpServers": servers })));
+    guard.agent.line();
+    let message = |method: &str, tool: &str| {
+        let params = json!({ "serverId": "17", "method": method, "params": { "name": tool } });
+        request("mcp/message", params)
+    };
+    let quota = json!({ "jsonrpc": "2.0", "method": "quota/status_update", "params": {} });
+    for allowed in [message("tools/list", ""), message("tools/call", "count"), quota] {
+        guard.agent.send(&allowed);
+        assert_eq!(guard.editor.frame(), allowed);
+    }
+    guard.agent.send(message("tools/call", "drop"));
+    assert!(guard.agent.line().contains("mcp `db/drop`"));
+}
+
+#[test]
+fn a_secret_is_seen_across_the_chunks_of_any_stream() {
+    let world = world();
+    for kind in ["agent_thought_chunk", "compaction_summary_chunk", "session_message_chunk"] {
+        let mut guard = Guard::start(&world, "action");
+        let shown = SECRET.map(|half| {
+            guard.agent.send(chunk(half).to_string().replace("agent_message_chunk", kind));
+            guard.editor.line()
+        });
+        assert!(shown[1].contains("secret-in-output"), "{kind}");
     }
 }
 
