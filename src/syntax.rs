@@ -1,12 +1,13 @@
 //! Reads and writes other programs' settings files as one kind of tree.
 
+pub mod npmrc;
+
 use std::path::Path;
 
 use roxmltree::{Document, Node, ParsingOptions};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use crate::image::npmrc;
 use crate::text::settings_lines;
 use crate::yaml::{self, YamlError};
 

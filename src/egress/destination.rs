@@ -70,9 +70,9 @@ impl fmt::Display for Destination {
     }
 }
 
-pub(super) fn is_loopback(host: &Host) -> bool {
+pub fn is_loopback(host: &Host<impl AsRef<str>>) -> bool {
     match host {
-        Host::Domain(name) => name == "localhost",
+        Host::Domain(name) => name.as_ref() == "localhost",
         Host::Ipv4(address) => address.is_loopback(),
         Host::Ipv6(address) => address.is_loopback(),
     }

@@ -33,7 +33,7 @@ pub use access::{Access, Private};
 pub use allow::{AllowList, Allowed};
 pub use approved::{Approved, Topic};
 pub use consent::{Consent, Inquiry};
-pub use destination::{Destination, DestinationError};
+pub use destination::{Destination, DestinationError, is_loopback};
 pub use meter::{Meter, Traffic};
 pub use network::{Network, Overseer, Setup};
 pub use outbound::{Outbound, ProxySettings};

@@ -45,7 +45,7 @@ pub fn assemble(store: &Store, recipe: &Recipe, request: &Request, note: Note) -
             user: Some(format!("{USER_ID}:{USER_ID}")),
             working_dir: Some(HOME.into()),
         }),
-        rootfs: oci::RootFs { kind: "layers".into(), diff_ids },
+        rootfs: oci::RootFs { kind: oci::LAYERS.into(), diff_ids },
     };
     let config = store.add_document(oci::CONFIG, &config)?;
     let blobs = layers.iter().chain([&config]).map(|blob| blob.digest).collect();

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use indicatif::HumanBytes;
 use miette::Diagnostic;
+use reqwest::StatusCode;
 
 use super::fetch::FetchError;
 use crate::digest::Digest;
@@ -89,6 +90,22 @@ pub enum ImageError {
 impl ImageError {
     pub(super) fn bad_base(base: impl ToString, problem: impl ToString) -> Self {
         Self::BadBase { base: base.to_string(), problem: problem.to_string() }
+    }
+
+    /// What a server answered, if that is the error.
+    pub(super) fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Fetch(FetchError::Status { status, .. }) => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// For the answer of a server that has no right to ask for credentials.
+    pub(super) fn without_challenge(mut self) -> Self {
+        if let Self::Fetch(FetchError::Status { challenge, .. }) = &mut self {
+            *challenge = None;
+        }
+        self
     }
 
     /// Says which archive a plain I/O error came from.

@@ -24,7 +24,6 @@ use std::sync::Arc;
 pub use self::base::{Base, BaseError, Reference};
 pub use self::build::GUEST;
 pub use self::error::ImageError;
-pub(crate) use self::fetch::npmrc;
 pub use self::fetch::pin;
 pub(crate) use self::layer::header;
 pub use self::store::{Prune, Removed, Store, Summary};

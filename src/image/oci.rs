@@ -13,8 +13,16 @@ pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 pub const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
 pub const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
-pub const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
-pub const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+/// Indexes and manifests, in this specification's form and in Docker's.
+pub const MANIFEST_TYPES: [&str; 4] = [
+    INDEX,
+    MANIFEST,
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+];
+pub const CONFIG_TYPES: [&str; 2] = [CONFIG, "application/vnd.docker.container.image.v1+json"];
+/// The one kind of root file system.
+pub const LAYERS: &str = "layers";
 
 pub const REF_NAME: &str = "org.opencontainers.image.ref.name";
 pub const FULL_NAME: &str = "io.containerd.image.name";
@@ -79,11 +87,10 @@ impl fmt::Display for Platform {
     }
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Index {
     pub schema_version: u32,
-    #[serde(default)]
     pub media_type: String,
     pub manifests: Vec<Descriptor>,
 }

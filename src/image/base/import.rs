@@ -3,7 +3,9 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
 use super::flatten::Flattener;
 use super::{Reference, local};
@@ -73,9 +75,8 @@ pub fn fetch(name: &str, blobs: &dyn Blobs, mut document: Vec<u8>) -> Result<Fet
         Ok::<_, ImageError>(bytes)
     };
     for _ in 0..=MAX_NESTED_INDEXES {
-        if parse::<serde_json::Value>(name, &document)?.get("manifests").is_some() {
-            let index: oci::Index = parse(name, &document)?;
-            document = checked(choose(name, &index.manifests)?)?;
+        if let Some(best) = candidates(name, &document)?.first() {
+            document = checked(best)?;
             continue;
         }
         let manifest: oci::Manifest = parse(name, &document)?;
@@ -100,6 +101,9 @@ pub fn parse_config(name: &str, document: &[u8], layers: usize) -> Result<oci::C
     if !config.platform.runs_here() {
         return Err(wrong_platform(name, [&config.platform]));
     }
+    if config.rootfs.kind != oci::LAYERS {
+        return Err(ImageError::bad_base(name, "its root file system is not made of layers"));
+    }
     if layers > MAX_LAYERS {
         return Err(ImageError::bad_base(name, format!("it has over {MAX_LAYERS} layers")));
     }
@@ -112,30 +116,30 @@ pub fn parse_config(name: &str, document: &[u8], layers: usize) -> Result<oci::C
     Ok(config)
 }
 
-fn choose<'a>(name: &str, entries: &'a [Descriptor]) -> Result<&'a Descriptor> {
-    let fits = |entry: &&Descriptor| entry.platform.as_ref().is_none_or(oci::Platform::runs_here);
-    let tag = |entry: &'a Descriptor| entry.annotations.as_ref()?.get(oci::REF_NAME);
-    // The lowest variant of a processor runs on all of them.
-    let variant =
-        |entry: &&Descriptor| entry.platform.as_ref().map(|platform| platform.variant.clone());
-    let Some(chosen) =
-        entries.iter().filter(fits).min_by_key(|entry| (variant(entry).is_none(), variant(entry)))
-    else {
-        return Err(wrong_platform(
-            name,
-            entries.iter().filter_map(|entry| entry.platform.as_ref()),
-        ));
+/// The entries of an index that may run here, the best first. Any other document has none.
+pub fn candidates(name: &str, document: &[u8]) -> Result<Vec<Descriptor>> {
+    let document: Value = parse(name, document)?;
+    let Some(entries) = document["manifests"].as_array() else { return Ok(Vec::new()) };
+    // An index may also list signatures, bills of materials and things of kinds yet to come.
+    let is_image = |entry: &&Value| {
+        entry["mediaType"].as_str().is_none_or(|kind| oci::MANIFEST_TYPES.contains(&kind))
+            && entry["artifactType"].as_str().is_none_or(|kind| oci::CONFIG_TYPES.contains(&kind))
     };
-    let is_rival =
-        |other: &'a Descriptor| other.digest != chosen.digest && tag(other) != tag(chosen);
-    if entries.iter().filter(fits).any(|other| tag(other).is_some() && is_rival(other)) {
-        return Err(several_images(name));
+    let images: Vec<_> = entries.iter().filter(is_image).map(Descriptor::deserialize).collect();
+    let fits = |entry: &&Descriptor| entry.platform.as_ref().is_none_or(oci::Platform::runs_here);
+    let mut fitting: Vec<_> = images.iter().flatten().filter(fits).cloned().collect();
+    // The lowest variant of a processor runs on all of them.
+    fitting.sort_by_key(|entry| {
+        (entry.platform.is_none(), entry.platform.as_ref().and_then(|it| it.variant.clone()))
+    });
+    if !fitting.is_empty() {
+        return Ok(fitting);
     }
-    Ok(chosen)
-}
-
-pub fn several_images(name: &str) -> ImageError {
-    ImageError::bad_base(name, "it holds several images; save the one that you want on its own")
+    Err(match images.iter().find_map(|image| image.as_ref().err()) {
+        Some(error) => ImageError::bad_base(name, error),
+        None if images.is_empty() => ImageError::bad_base(name, "its index lists no image"),
+        None => wrong_platform(name, images.iter().flatten().filter_map(|it| it.platform.as_ref())),
+    })
 }
 
 fn wrong_platform<'a>(

@@ -51,7 +51,7 @@ pub fn fetch(store: &Store, path: &Path, work: &Path) -> Result<Fetched> {
 impl Folder<'_> {
     fn fetch(&self) -> Result<Fetched> {
         if self.root.join(OCI_INDEX).exists() {
-            import::fetch(&self.name, self, self.read(Path::new(OCI_INDEX))?)
+            self.fetch_layout()
         } else if self.root.join(DOCKER_INDEX).exists() {
             self.fetch_saved()
         } else {
@@ -60,10 +60,23 @@ impl Folder<'_> {
         }
     }
 
+    fn fetch_layout(&self) -> Result<Fetched> {
+        let index = self.read(Path::new(OCI_INDEX))?;
+        let tag = |entry: &Descriptor| entry.annotations.as_ref()?.get(oci::REF_NAME).cloned();
+        if let [best, others @ ..] = &import::candidates(&self.name, &index)?[..]
+            && others.iter().any(|other| {
+                other.digest != best.digest && tag(other).is_some() && tag(other) != tag(best)
+            })
+        {
+            return Err(self.several_images());
+        }
+        import::fetch(&self.name, self, index)
+    }
+
     fn fetch_saved(&self) -> Result<Fetched> {
         let images: Vec<SavedImage> =
             import::parse(&self.name, &self.read(Path::new(DOCKER_INDEX))?)?;
-        let [image] = images.as_slice() else { return Err(import::several_images(&self.name)) };
+        let [image] = images.as_slice() else { return Err(self.several_images()) };
         let config =
             import::parse_config(&self.name, &self.read(&image.config)?, image.layers.len())?;
         let layers = image.layers.iter().map(|path| {
@@ -92,6 +105,11 @@ impl Folder<'_> {
     fn copy(&self, path: &Path, digest: Digest) -> Result<()> {
         let contents = Verified::new(self.open(path)?, &self.describe(path), digest);
         self.store.write(&self.store.blob_path(digest), contents)
+    }
+
+    fn several_images(&self) -> ImageError {
+        let problem = "it holds several images; save the one that you want on its own";
+        ImageError::bad_base(&self.name, problem)
     }
 
     fn describe(&self, path: &Path) -> String {

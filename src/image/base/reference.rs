@@ -35,9 +35,7 @@ impl Reference {
         };
         let (registry, repository) = match name.split_once('/') {
             Some(("index.docker.io", rest)) => (Self::DOCKER_HUB, rest),
-            Some((first, rest)) if first.contains(['.', ':']) || first == "localhost" => {
-                (first, rest)
-            }
+            Some((first, rest)) if names_registry(first) => (first, rest),
             _ => (Self::DOCKER_HUB, name),
         };
         let is_official = registry == Self::DOCKER_HUB && !repository.contains('/');
@@ -53,6 +51,11 @@ impl Reference {
             digest,
         })
     }
+}
+
+/// No part of a repository's name has capitals.
+fn names_registry(first: &str) -> bool {
+    first == "localhost" || first.contains(|it: char| ".:".contains(it) || it.is_ascii_uppercase())
 }
 
 fn is_host(text: &str) -> bool {
@@ -104,6 +107,7 @@ mod tests {
         let cases = [
             ("debian", "docker.io/library/debian:latest"),
             ("index.docker.io/team/a:1", "docker.io/team/a:1"),
+            ("Mirror/a", "Mirror/a:latest"),
             ("localhost/a", "localhost/a:latest"),
             ("[::1]:5000/a/b:v_1", "[::1]:5000/a/b:v_1"),
             (&pinned["docker.io/library/".len()..], &pinned),

@@ -14,19 +14,36 @@ use crate::yaml;
 
 /// The name under which Docker keeps its own registry's credentials.
 const DOCKER_HUB_SERVER: &str = "https://index.docker.io/v1/";
+/// Holds `auths` that beat the file's. CI systems set it.
+const CONFIG_VARIABLE: &str = "DOCKER_AUTH_CONFIG";
+/// A helper gives this as the user of an identity token.
+const TOKEN_USER: &str = "<token>";
+
+pub enum Login {
+    /// The value of an `Authorization` header.
+    Basic(String),
+    /// An OAuth refresh token, for the registry's token service.
+    IdentityToken(String),
+    /// For the registry itself.
+    RegistryToken(String),
+}
 
 #[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[serde(rename_all = "camelCase")]
 struct Config {
-    auths: BTreeMap<String, Entry>,
+    auths: Option<BTreeMap<String, Entry>>,
     creds_store: Option<String>,
-    cred_helpers: BTreeMap<String, String>,
+    cred_helpers: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Deserialize)]
 struct Entry {
     /// `USER:PASSWORD` in base64.
     auth: Option<String>,
+    username: Option<String>,
+    password: Option<String>,
+    identitytoken: Option<String>,
+    registrytoken: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -36,26 +53,61 @@ struct HelperAnswer {
     secret: String,
 }
 
-/// The value of an `Authorization` header, if the user has signed in to `registry`.
-pub fn authorization(registry: &str, note: Note) -> Result<Option<String>, FetchError> {
-    let Some(config) = read_config()? else { return Ok(None) };
+impl Login {
+    pub fn into_basic(self) -> Option<String> {
+        if let Self::Basic(header) = self { Some(header) } else { None }
+    }
+
+    fn of_user(name: &str, password: &str) -> Self {
+        Self::Basic(basic(format!("{name}:{password}")))
+    }
+}
+
+/// `None` unless the user has signed in to `registry`.
+pub fn find(registry: &str, note: Note) -> Result<Option<Login>, FetchError> {
     let server = if registry == Reference::DOCKER_HUB { DOCKER_HUB_SERVER } else { registry };
-    let helper = config.cred_helpers.get(server).or(config.creds_store.as_ref());
-    if let Some(helper) = helper.filter(|helper| !helper.is_empty()) {
+    if let Some(text) = std::env::var(CONFIG_VARIABLE).ok().filter(|text| !text.is_empty()) {
+        match serde_json::from_str::<Config>(&text).map(|config| config.login_at(server)) {
+            Ok(None) => {}
+            Ok(login) => return Ok(login),
+            Err(_) => note(&format!("{CONFIG_VARIABLE} is not valid, and is left out")),
+        }
+    }
+    let config = read_config()?.unwrap_or_default();
+    let own_helper = config.cred_helpers.as_ref().and_then(|helpers| helpers.get(server));
+    if let Some(helper) = own_helper.or(config.creds_store.as_ref()).filter(|it| !it.is_empty()) {
         let program = format!("docker-credential-{helper}");
         match ask_helper(&program, server) {
-            Ok(Some(answer)) => {
-                return Ok(Some(basic(format!("{}:{}", answer.username, answer.secret))));
+            Ok(Some(HelperAnswer { username, secret })) if username == TOKEN_USER => {
+                return Ok(Some(Login::IdentityToken(secret)));
             }
-            Ok(None) => {}
+            Ok(Some(HelperAnswer { username, secret })) if !secret.is_empty() => {
+                return Ok(Some(Login::of_user(&username, &secret)));
+            }
+            Ok(_) => {}
             // A public image needs no credentials, so the pull goes on.
             Err(error) => note(&format!("cannot run {program}: {error}")),
         }
     }
-    let entries = config.auths.iter().filter(|(name, _)| host(name) == host(server));
-    let login =
-        entries.filter_map(|(_, entry)| entry.auth.as_ref()).find(|login| !login.is_empty());
-    Ok(login.map(|login| format!("Basic {login}")))
+    Ok(config.login_at(server))
+}
+
+impl Config {
+    fn login_at(&self, server: &str) -> Option<Login> {
+        let auths = self.auths.as_ref()?;
+        let alike = auths.iter().filter(|(name, _)| host(name) == host(server));
+        auths.get(server).into_iter().chain(alike.map(|(_, entry)| entry)).find_map(Entry::login)
+    }
+}
+
+impl Entry {
+    fn login(&self) -> Option<Login> {
+        let given = |field: &Option<String>| field.clone().filter(|text| !text.is_empty());
+        (given(&self.registrytoken).map(Login::RegistryToken))
+            .or_else(|| given(&self.identitytoken).map(Login::IdentityToken))
+            .or_else(|| given(&self.auth).map(|login| Login::Basic(format!("Basic {login}"))))
+            .or_else(|| Some(Login::of_user(&given(&self.username)?, &given(&self.password)?)))
+    }
 }
 
 fn read_config() -> Result<Option<Config>, FetchError> {

@@ -8,8 +8,8 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::StatusCode;
 use reqwest::header::CONTENT_RANGE;
 
-use super::http::{Body, Get, Http, shown};
-use super::{FetchError, npm};
+use super::http::{Body, Call, Http, shown};
+use super::npm;
 use crate::digest::{Digest, Hasher};
 use crate::harness::manifest::{Address, Origin};
 use crate::image::error::{ImageError, Result, verify};
@@ -52,9 +52,9 @@ impl<'a> Downloader<'a> {
     pub fn pinned(&self, origin: &Origin, digest: Digest) -> Result<PathBuf> {
         let path = self.store.download_path(digest);
         if !holds(&path, digest) {
-            let fetch = |get: &Get| self.fetch(get, digest, MAX_DOWNLOAD_BYTES, &path);
+            let fetch = |call: &Call| self.fetch(call, digest, MAX_DOWNLOAD_BYTES, &path);
             match origin {
-                Origin::Url(address) => fetch(&Get::new(address.0.clone()))?,
+                Origin::Url(address) => fetch(&Call::get(address.0.clone()))?,
                 Origin::Npm(package) => npm::with_archive(&self.http, package, fetch)?,
             }
         }
@@ -63,11 +63,11 @@ impl<'a> Downloader<'a> {
 
     /// For an archive whose members are checked instead.
     pub fn unpinned(&self, address: &Address, path: &Path) -> Result<()> {
-        self.complete(&Get::new(address.0.clone()), path, MAX_DOWNLOAD_BYTES).map(drop)
+        self.complete(&Call::get(address.0.clone()), path, MAX_DOWNLOAD_BYTES).map(drop)
     }
 
     /// Puts the file with this digest at `path`. What arrives of it outlasts a failure or a kill.
-    pub(super) fn fetch(&self, get: &Get, digest: Digest, limit: u64, path: &Path) -> Result<()> {
+    pub(super) fn fetch(&self, call: &Call, digest: Digest, limit: u64, path: &Path) -> Result<()> {
         let _only_writer = self.store.lock_item(&digest.hex(), self.note)?;
         if holds(path, digest) {
             return Ok(());
@@ -75,36 +75,36 @@ impl<'a> Downloader<'a> {
         let partial = self.store.download_path(digest).with_extension("partial");
         if !holds(&partial, digest) {
             let resumes = partial.metadata().is_ok_and(|found| found.len() > 0);
-            let mut actual = self.complete(get, &partial, limit)?;
+            let mut actual = self.complete(call, &partial, limit)?;
             if actual != digest && resumes {
                 // The fault may lie in the bytes that an earlier run left.
                 disk::remove(&partial)?;
-                actual = self.complete(get, &partial, limit)?;
+                actual = self.complete(call, &partial, limit)?;
             }
             if actual != digest {
                 disk::remove(&partial)?;
             }
-            verify(&shown(&get.url), digest, actual)?;
+            verify(&shown(&call.url), digest, actual)?;
         }
         disk::sync(&partial)?;
         Ok(disk::rename(&partial, path)?)
     }
 
     /// Adds what is missing to the file at `path`, and gives the digest of the whole.
-    fn complete(&self, get: &Get, path: &Path, limit: u64) -> Result<Digest> {
-        (self.note)(&format!("downloading {}", shown(&get.url)));
+    fn complete(&self, call: &Call, path: &Path, limit: u64) -> Result<Digest> {
+        (self.note)(&format!("downloading {}", shown(&call.url)));
         let mut file = OpenOptions::new().read(true).append(true).create(true).open(path)?;
         let mut partial = Partial { hasher: Hasher::over(&mut file)?, file };
         let progress = || path.metadata().map_or(0, |found| found.len());
-        self.http.retrying(progress, || partial.receive(&self.http, get, limit))?;
+        self.http.retrying(progress, || partial.receive(&self.http, call, limit))?;
         Ok(partial.hasher.digest())
     }
 }
 
 impl Partial {
-    fn receive(&mut self, http: &Http, get: &Get, limit: u64) -> Result<()> {
-        let address = shown(&get.url);
-        let mut body = self.resume(http, get)?;
+    fn receive(&mut self, http: &Http, call: &Call, limit: u64) -> Result<()> {
+        let address = shown(&call.url);
+        let mut body = self.resume(http, call)?;
         let start = self.hasher.length();
         let total = body.response.content_length().map(|rest| rest.saturating_add(start));
         let too_large = || ImageError::TooLarge { what: address.clone(), limit };
@@ -128,19 +128,19 @@ impl Partial {
     }
 
     /// An answer that goes on where the file ends. The file is emptied if the server offers none.
-    fn resume(&mut self, http: &Http, get: &Get) -> Result<Body> {
+    fn resume(&mut self, http: &Http, call: &Call) -> Result<Body> {
         let offset = self.hasher.length();
         let goes_on = |body: &Body| {
             body.header(CONTENT_RANGE)
                 .is_some_and(|range| range.starts_with(&format!("bytes {offset}-")))
         };
-        let from_the_start = match http.send(get, offset) {
+        let from_the_start = match http.send(call, offset) {
             Ok(body) if body.response.status() != StatusCode::PARTIAL_CONTENT => body,
             Ok(body) if goes_on(&body) => return Ok(body),
-            Ok(_) | Err(FetchError::Status { status: StatusCode::RANGE_NOT_SATISFIABLE, .. }) => {
-                http.send(get, 0)?
+            Err(error) if error.status() != Some(StatusCode::RANGE_NOT_SATISFIABLE) => {
+                return Err(error);
             }
-            Err(error) => return Err(error.into()),
+            _ => http.send(call, 0)?,
         };
         self.file.set_len(0)?;
         self.hasher = Hasher::default();

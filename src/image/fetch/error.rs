@@ -22,8 +22,8 @@ pub enum FetchError {
     #[error("the download of {address} was cut short")]
     #[diagnostic(help("try again to resume it"))]
     Cut { address: String, source: Cause },
-    #[error("{address} answered {status}")]
-    Status { address: String, status: StatusCode, challenge: Option<String> },
+    #[error("{address} answered {status}{reason}")]
+    Status { address: String, status: StatusCode, challenge: Option<String>, reason: String },
     #[error("{address} {problem}")]
     BadAnswer { address: String, problem: String },
     #[error("{address} is plain HTTP, which anyone on the way could read or change")]

@@ -5,7 +5,7 @@ mod download;
 mod error;
 mod http;
 mod npm;
-pub mod npmrc;
+mod npmrc;
 mod registry;
 mod release;
 

@@ -6,10 +6,11 @@ use reqwest::StatusCode;
 use url::Url;
 
 use super::FetchError;
-use super::http::{Get, Http, shown};
-use super::npmrc::{self, Npmrc};
+use super::http::{Call, Http, shown};
+use super::npmrc::Npmrc;
 use crate::harness::manifest::{Address, NpmPackage};
-use crate::image::error::{ImageError, Result};
+use crate::image::error::Result;
+use crate::syntax::npmrc;
 
 const MAX_METADATA_BYTES: u64 = 64 << 20;
 const SHORT_METADATA: &str = "application/vnd.npm.install-v1+json, application/json";
@@ -18,25 +19,25 @@ const SHORT_METADATA: &str = "application/vnd.npm.install-v1+json, application/j
 pub fn with_archive(
     http: &Http,
     package: &NpmPackage,
-    fetch: impl Fn(&Get) -> Result<()>,
+    fetch: impl Fn(&Call) -> Result<()>,
 ) -> Result<()> {
     let npmrc = Npmrc::load()?;
     let registry = registry(&npmrc, package)?;
-    let get = |url: Url| Get { authorization: npmrc.authorization(&url), ..Get::new(url) };
+    let signed = |url: Url| Call { authorization: npmrc.authorization(&url), ..Call::get(url) };
     let beneath = |path: String| {
         let mut url = registry.clone();
         url.set_path(&format!("{}/{path}", registry.path().trim_end_matches('/')));
-        get(url)
+        signed(url)
     };
     let NpmPackage { name, version } = package;
 
     // Nearly every registry keeps it here, which saves fetching the list of all versions.
     let usual = beneath(format!("{name}/-/{}-{version}.tgz", package.split_name().1));
     match fetch(&usual) {
-        Err(ImageError::Fetch(FetchError::Status { status: StatusCode::NOT_FOUND, .. })) => {}
+        Err(error) if error.status() == Some(StatusCode::NOT_FOUND) => {}
         result => return result,
     }
-    let listing = Get { accept: Some(SHORT_METADATA.into()), ..beneath(name.replace('/', "%2f")) };
+    let listing = Call { accept: Some(SHORT_METADATA.into()), ..beneath(name.replace('/', "%2f")) };
     let metadata = serde_json::from_slice(&http.read(&listing, MAX_METADATA_BYTES)?);
     let metadata: serde_json::Value = metadata.unwrap_or_default();
     let listed = metadata["versions"][version]["dist"]["tarball"].as_str();
@@ -44,7 +45,7 @@ pub fn with_archive(
         address: shown(&listing.url),
         problem: format!("does not list version {version}"),
     })?;
-    let mut archive = get(url);
+    let mut archive = signed(url);
     if archive.url.origin() == registry.origin() {
         archive.authorization = archive.authorization.or(listing.authorization);
     }

@@ -8,6 +8,7 @@ use url::{Position, Url};
 
 use super::http::basic;
 use crate::image::error::Result;
+use crate::syntax::npmrc::parse;
 use crate::yaml;
 
 const ENV_PREFIX: &str = "npm_config_";
@@ -23,7 +24,10 @@ impl Npmrc {
             })
             .filter(|(_, value)| !value.is_empty())
             .collect();
-        let named = |setting| from_env.get(setting).map(PathBuf::from);
+        let named = |setting| match from_env.get(setting)?.strip_prefix("~/") {
+            Some(rest) => Some(std::env::home_dir()?.join(rest)),
+            None => from_env.get(setting).map(PathBuf::from),
+        };
         let users = named("userconfig").or_else(|| Some(std::env::home_dir()?.join(".npmrc")));
         let mut settings = BTreeMap::new();
         for file in [named("globalconfig"), users].into_iter().flatten() {
@@ -61,59 +65,17 @@ fn setting_name(variable: &str) -> Option<String> {
     prefix.eq_ignore_ascii_case(ENV_PREFIX).then_some(name)
 }
 
-/// The settings above the first `[section]` of an INI file.
-pub fn parse(text: &str, variable: impl Fn(&str) -> Option<String>) -> BTreeMap<String, String> {
-    let lines = crate::text::settings_lines(text).map(str::trim);
-    let lines = lines.take_while(|line| !line.starts_with('['));
-    let settings =
-        lines.filter(|line| !line.starts_with([';', '#'])).filter_map(|line| line.split_once('='));
-    let clean = |text: &str| expand(unquote(text.trim()), &variable);
-    settings.map(|(name, value)| (clean(name), clean(value))).collect()
-}
-
-/// Outside quotes, `;` and `#` start a comment.
-fn unquote(text: &str) -> &str {
-    let quoted =
-        ['"', '\''].iter().find_map(|quote| text.strip_prefix(*quote)?.strip_suffix(*quote));
-    quoted.unwrap_or_else(|| text.split([';', '#']).next().unwrap_or(text).trim_end())
-}
-
-/// Replaces `${NAME}`, which stays if it is not set, and `${NAME?}`, which does not.
-fn expand(mut text: &str, variable: impl Fn(&str) -> Option<String>) -> String {
-    let mut expanded = String::new();
-    while let Some((before, rest)) = text.split_once("${")
-        && let Some((name, after)) = rest.split_once('}')
-    {
-        let unset = || if name.ends_with('?') { String::new() } else { format!("${{{name}}}") };
-        expanded.extend([before, &variable(name.trim_end_matches('?')).unwrap_or_else(unset)]);
-        text = after;
-    }
-    expanded + text
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    fn npmrc(text: &str) -> Npmrc {
-        Npmrc(parse(text, |name| (name == "SET").then(|| "value".into())))
-    }
-
-    #[test]
-    fn quotes_comments_and_variables_are_read_as_npm_reads_them() {
-        let text = "\u{feff}a = \"x;y\"\r\n; b=1\nc=z # why\nd=${SET}-${UNSET}-${UNSET?}\n[s]\ne=1";
-        let settings =
-            ["a", "b", "c", "d", "e"].map(|name| npmrc(text).get(name).map(String::from));
-        let expected = [Some("x;y"), None, Some("z"), Some("value-${UNSET}-"), None];
-        assert_eq!(settings, expected.map(|value| value.map(String::from)));
-    }
-
     #[test]
     fn credentials_go_only_beneath_their_own_host_and_path() {
-        let npmrc = npmrc(
+        let npmrc = Npmrc(parse(
             "//a.test/:_authToken=wide\n//a.test/team/:_auth=bjpw\n\
              //b.test:8/:username=n\n//b.test:8/:_password=cA==",
-        );
+            |_| None,
+        ));
         let sent = |url: &str| npmrc.authorization(&url.parse().unwrap());
         assert_eq!(sent("https://a.test/teams/p.tgz").unwrap(), "Bearer wide");
         assert_eq!(sent("https://a.test/team/p.tgz").unwrap(), "Basic bjpw");

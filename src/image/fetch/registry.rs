@@ -5,11 +5,12 @@ mod upload;
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use reqwest::StatusCode;
-use url::Url;
+use reqwest::{Method, StatusCode};
+use url::{Url, form_urlencoded};
 
-use super::http::{Get, is_loopback, shown};
-use super::{Downloader, FetchError, docker_login};
+use super::docker_login::{self, Login};
+use super::http::{Call, Payload, is_loopback, shown};
+use super::{Downloader, FetchError};
 use crate::digest::Digest;
 use crate::image::Reference;
 use crate::image::base::Blobs;
@@ -17,8 +18,6 @@ use crate::image::error::{ImageError, Result, verify};
 use crate::image::oci::{self, Descriptor};
 
 const DOCKER_HUB_API: &str = "registry-1.docker.io";
-const MANIFEST_TYPES: [&str; 4] =
-    [oci::INDEX, oci::MANIFEST, oci::DOCKER_INDEX, oci::DOCKER_MANIFEST];
 
 pub struct Registry<'a> {
     downloader: &'a Downloader<'a>,
@@ -43,9 +42,9 @@ impl<'a> Registry<'a> {
         let speaks_plain = || {
             let mut ping = plain.clone();
             ping.set_path("/v2/");
-            match downloader.http.send(&Get::new(ping), 0) {
-                Err(FetchError::Status { status, .. }) => status != StatusCode::BAD_REQUEST,
-                answer => answer.is_ok(),
+            match downloader.http.send(&Call::get(ping), 0) {
+                Err(error) => error.status().is_some_and(|it| it != StatusCode::BAD_REQUEST),
+                Ok(_) => true,
             }
         };
         let api = if is_loopback(&plain) && speaks_plain() { plain } else { secure };
@@ -64,20 +63,17 @@ impl<'a> Registry<'a> {
     }
 
     fn read(&self, path: &str) -> Result<Vec<u8>> {
-        self.authorized(path, |get| self.downloader.http.document(get, oci::MAX_DOCUMENT_BYTES))
+        self.authorized(path, |call| self.downloader.http.document(call, oci::MAX_DOCUMENT_BYTES))
     }
 
     /// Runs `request`, and once more with new credentials if it is challenged: tokens expire.
-    fn authorized<T>(&self, path: &str, request: impl Fn(&Get) -> Result<T>) -> Result<T> {
+    fn authorized<T>(&self, path: &str, request: impl Fn(&Call) -> Result<T>) -> Result<T> {
         let mut url = self.api.clone();
         url.set_path(&format!("{}{path}", self.api.path()));
         let attempt = || {
             let authorization = self.authorization.borrow().clone();
-            request(&Get {
-                url: url.clone(),
-                authorization,
-                accept: Some(MANIFEST_TYPES.join(", ")),
-            })
+            let accept = Some(oci::MANIFEST_TYPES.join(", "));
+            request(&Call { authorization, accept, ..Call::get(url.clone()) })
         };
         let result = match attempt() {
             Err(ImageError::Fetch(FetchError::Status { challenge: Some(challenge), .. })) => {
@@ -88,49 +84,69 @@ impl<'a> Registry<'a> {
             }
             result => result,
         };
-        result.map_err(|error| match error {
-            ImageError::Fetch(FetchError::Status {
-                status: StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN,
-                ..
-            }) => {
+        result.map_err(|error| match error.status() {
+            Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 let Reference { registry, repository, .. } = self.reference.clone();
                 FetchError::Denied { registry, repository }.into()
             }
-            other => other,
+            _ => error,
         })
     }
 
     /// The `Authorization` header that meets a challenge.
     fn answer(&self, challenge: &str) -> Result<Option<String>> {
-        let login = docker_login::authorization(&self.reference.registry, self.downloader.note)?;
+        let login = docker_login::find(&self.reference.registry, self.downloader.note)?;
         let (scheme, parameters) = parse_challenge(challenge);
-        if !scheme.eq_ignore_ascii_case("bearer") {
-            return Ok(login);
-        }
+        Ok(match login {
+            Some(Login::RegistryToken(token)) => Some(format!("Bearer {token}")),
+            login if scheme.eq_ignore_ascii_case("bearer") => {
+                Some(format!("Bearer {}", self.token(&parameters, login)?))
+            }
+            login => login.and_then(Login::into_basic),
+        })
+    }
+
+    /// Asks the token service that a challenge names.
+    fn token(&self, challenge: &BTreeMap<String, &str>, login: Option<Login>) -> Result<String> {
         let bad = |url, problem: &str| FetchError::BadAnswer {
             address: shown(url),
             problem: problem.into(),
         };
-        let realm = parameters.get("realm").and_then(|realm| Url::parse(realm).ok());
+        let realm = challenge.get("realm").and_then(|realm| Url::parse(realm).ok());
         // A distant registry has no business sending us to a service on this machine.
         let realm = realm.filter(|realm| is_loopback(&self.api) || !is_loopback(realm));
         let mut url = realm.ok_or_else(|| bad(&self.api, "names no usable token service"))?;
-        url.query_pairs_mut().extend_pairs(parameters.get_key_value("service")).append_pair(
-            "scope",
-            &format!("repository:{}:{}", self.reference.repository, self.actions),
-        );
+        let service = challenge.get_key_value("service");
+        // A registry may have names of its own for what we ask, as one with a path prefix does.
+        let ours = format!("repository:{}:{}", self.reference.repository, self.actions);
+        let theirs = challenge.get("scope").into_iter().flat_map(|it| it.split_whitespace());
+        let scopes: Vec<_> = theirs.filter(|scope| *scope != ours).chain([&*ours]).collect();
 
-        let get = Get { authorization: login, ..Get::new(url) };
-        let answer = self.downloader.http.document(&get, oci::MAX_DOCUMENT_BYTES)?;
+        let call = if let Some(Login::IdentityToken(token)) = &login {
+            let mut form = form_urlencoded::Serializer::new(String::new());
+            form.extend_pairs(service).extend_pairs([
+                ("scope", &*scopes.join(" ")),
+                ("client_id", env!("CARGO_PKG_NAME")),
+                ("grant_type", "refresh_token"),
+                ("refresh_token", token),
+            ]);
+            Call::get(url).with(Method::POST, Payload::Form(form.finish()))
+        } else {
+            let scopes = scopes.iter().map(|scope| ("scope", scope));
+            url.query_pairs_mut().extend_pairs(service).extend_pairs(scopes);
+            Call { authorization: login.and_then(Login::into_basic), ..Call::get(url) }
+        };
+        let answer = self.downloader.http.document(&call, oci::MAX_DOCUMENT_BYTES)?;
         let answer: serde_json::Value = serde_json::from_slice(&answer).unwrap_or_default();
-        let token = answer["token"].as_str().or_else(|| answer["access_token"].as_str());
-        Ok(Some(format!("Bearer {}", token.ok_or_else(|| bad(&get.url, "sent no token"))?)))
+        let mut tokens = ["token", "access_token"].into_iter().filter_map(|it| answer[it].as_str());
+        let token = tokens.find(|token| !token.is_empty());
+        Ok(token.ok_or_else(|| bad(&call.url, "sent no token"))?.into())
     }
 }
 
 impl Blobs for Registry<'_> {
     fn document(&self, descriptor: &Descriptor) -> Result<Vec<u8>> {
-        let is_manifest = MANIFEST_TYPES.contains(&descriptor.media_type.as_str());
+        let is_manifest = oci::MANIFEST_TYPES.contains(&descriptor.media_type.as_str());
         self.read(&format!(
             "{}/{}",
             if is_manifest { "manifests" } else { "blobs" },
@@ -140,8 +156,8 @@ impl Blobs for Registry<'_> {
 
     fn store_layer(&self, &Descriptor { digest, size, .. }: &Descriptor) -> Result<()> {
         let path = self.downloader.store.blob_path(digest);
-        self.authorized(&format!("blobs/{digest}"), |get| {
-            self.downloader.fetch(get, digest, size, &path)
+        self.authorized(&format!("blobs/{digest}"), |call| {
+            self.downloader.fetch(call, digest, size, &path)
         })
     }
 }

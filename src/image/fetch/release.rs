@@ -7,7 +7,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::FetchError;
-use super::http::{Get, Http, shown};
+use super::http::{Call, Http, shown};
 use crate::digest::Digest;
 use crate::harness::manifest::{
     Address, Architecture, Format, Manifest, Pin, PinnedArchive, Releases,
@@ -68,12 +68,16 @@ fn find(http: &Http, releases: &Releases, version: &str) -> Result<(Url, Release
             Address::try_from(template.replace("{version}", version)).map_err(|problem| {
                 FetchError::BadAnswer { address: "`releases.urls`:".into(), problem }
             })?;
-        let document = match http.document(&Get::new(url.clone()), MAX_MANIFEST_BYTES) {
+        let document = match http.document(&Call::get(url.clone()), MAX_MANIFEST_BYTES) {
             // A storage bucket answers 403 for a file that it does not have.
-            Err(ImageError::Fetch(FetchError::Status {
-                status: StatusCode::NOT_FOUND | StatusCode::FORBIDDEN,
-                ..
-            })) => continue,
+            Err(error)
+                if matches!(
+                    error.status(),
+                    Some(StatusCode::NOT_FOUND | StatusCode::FORBIDDEN)
+                ) =>
+            {
+                continue;
+            }
             document => document?,
         };
         let release: Release = serde_json::from_slice(&document)

@@ -59,7 +59,8 @@ pub fn decompress(reader: impl Read + Send + 'static) -> Result<(&'static str, i
         [0x1f, 0x8b, ..] => {
             ("+gzip", ReadAhead::spawn(flate2::bufread::MultiGzDecoder::new(input))?)
         }
-        [0x28, 0xb5, 0x2f, 0xfd, ..] => {
+        // The second is a frame to skip, which may come first.
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             ("+zstd", ReadAhead::spawn(zstd::Decoder::with_buffer(input)?)?)
         }
         _ => ("", input),

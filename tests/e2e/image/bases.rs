@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::fixtures::*;
-use super::oci::{ARCHITECTURE, Layout, small_base};
+use super::oci::{ARCHITECTURE, INDEX, Layout, small_base};
 use crate::support::archive::{Tar, sha256};
 use crate::support::{Run, Server};
 
@@ -22,6 +22,61 @@ fn an_index_gives_the_image_for_this_machine() {
     let image = built(&world, &["shell", "--base", "index.tar.zst"]);
     assert_eq!(image.read("arch"), ARCHITECTURE.as_bytes());
     assert_eq!(image.text("base"), world.project.join("index.tar.zst").to_str().unwrap());
+}
+
+#[test]
+fn what_else_an_index_lists_is_passed_over() {
+    let (world, mut base) = (world(), small_base());
+    let but = |field: &str, value: &str| {
+        let mut entry = base.top.clone();
+        entry["digest"] = format!("sha256:{}", sha256(field)).into();
+        entry[field] = value.into();
+        entry
+    };
+    let others = [
+        but("mediaType", "application/xml"),
+        but("artifactType", "application/spdx+json"),
+        but("digest", &format!("sha512:{}", "0".repeat(128))),
+    ];
+    let image = [base.top.clone()];
+    let mut write = |name: &str, entries: &[serde_json::Value]| {
+        let index = json!({"schemaVersion": 2, "manifests": entries});
+        base.top = base.blob(INDEX, index.to_string().into());
+        base.write(&world, name);
+    };
+    write("none", &others[..2]);
+    write("sha512", &others);
+    write("all", &[&others[..], &image].concat());
+    refused(&world, &["shell", "--base", "./none"]).says("lists no image");
+    refused(&world, &["shell", "--base", "./sha512"]).says("not a SHA-256 digest");
+
+    // With a frame to skip at its start, as `pzstd` writes.
+    let packed = [&b"\x50\x2a\x4d\x18\x01\0\0\0-"[..], &base.archive().zstd()].concat();
+    world.write(&world.project.join("all.tar.zst"), packed);
+    for name in ["./all", "all.tar.zst"] {
+        assert_eq!(built(&world, &["shell", "--base", name]).read("etc/os-release"), b"small");
+    }
+}
+
+#[test]
+fn a_layout_with_two_tagged_images_or_an_unknown_root_is_refused() {
+    let (world, mut base) = (world(), small_base());
+    let mut images = [base.top.clone(), base.image(ARCHITECTURE, &[])];
+    for (image, tag) in images.iter_mut().zip(["a", "b"]) {
+        image["annotations"] = json!({"org.opencontainers.image.ref.name": tag});
+    }
+    let index = json!({"schemaVersion": 2, "manifests": images});
+    world.write(&base.write(&world, "two").join("index.json"), index.to_string());
+    refused(&world, &["shell", "--base", "./two"]).says("several images");
+
+    let config = json!({"architecture": ARCHITECTURE, "os": "linux", "rootfs": {"type": "other", "diff_ids": []}});
+    let saved = Tar::default().file("config.json", 0o644, config.to_string()).file(
+        "manifest.json",
+        0o644,
+        r#"[{"Config":"config.json","Layers":[]}]"#,
+    );
+    world.write(&world.project.join("saved.tar"), saved.plain());
+    refused(&world, &["shell", "--base", "saved.tar"]).says("not made of layers");
 }
 
 #[test]

@@ -5,7 +5,6 @@ use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
@@ -159,13 +158,4 @@ pub fn tree(root: &Path) -> BTreeMap<String, String> {
 pub fn has(programs: &[&str]) -> bool {
     let missing = programs.iter().find(|program| !Path::new("/usr/bin").join(program).exists());
     missing.inspect(|program| skip(&format!("{program} is not installed"))).is_none()
-}
-
-#[track_caller]
-pub fn wait_until(condition: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(30);
-    while !condition() {
-        assert!(Instant::now() < deadline, "it never happened");
-        std::thread::sleep(Duration::from_millis(5));
-    }
 }

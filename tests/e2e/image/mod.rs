@@ -4,7 +4,7 @@ mod archives;
 mod bases;
 mod building;
 mod downloads;
-mod fixtures;
+pub mod fixtures;
 mod flattening;
 mod kiro;
 mod manifests;

@@ -11,7 +11,7 @@ use crate::support::{Server, World};
 pub const ARCHITECTURE: &str = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
 
 const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
-const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+pub const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 
 /// An OCI layout with one tagged entry, `base`.
 #[derive(Default)]
@@ -107,7 +107,7 @@ impl Layout {
         blobs.chain([marker, ("index.json".into(), index.into())]).collect()
     }
 
-    fn blob(&mut self, media_type: &str, bytes: Vec<u8>) -> Value {
+    pub fn blob(&mut self, media_type: &str, bytes: Vec<u8>) -> Value {
         let (digest, size) = (sha256(&bytes), bytes.len());
         self.blobs.insert(digest.clone(), bytes);
         json!({"mediaType": media_type, "digest": format!("sha256:{digest}"), "size": size})

@@ -70,7 +70,7 @@ fn images_are_pulled_from_docker_registry_in_both_formats() {
     let registry = DockerRegistry::start(&world, None);
     let index = Layout::for_architectures(&["s390x", ARCHITECTURE]);
     let name = format!("{}/team/base", registry.address);
-    refused(&world, &["shell", "--base", &name]).says("404");
+    refused(&world, &["shell", "--base", &name]).says("404 Not Found: manifest unknown");
 
     let references = [
         registry.push(&world, &index, "oci", &[]),
@@ -156,6 +156,53 @@ fn a_token_is_fetched_over_tls_and_is_not_sent_on_to_storage() {
     docker_config(&world, json!({"auths": {"https://registry.test/v1/": {"auth": LOGIN}}}));
     pull.run().succeeds();
     assert_eq!(server.requests("/token")[1].headers["authorization"], format!("Basic {LOGIN}"));
+}
+
+#[test]
+fn each_kind_of_dockers_logins_gets_a_token() {
+    let (world, base, server, other) = (world(), small_base(), Server::start(), Server::start());
+    let realm = server.serve("/token", r#"{"token": "", "access_token": "pass"}"#);
+    let challenge = format!(r#"Bearer realm="{realm}",service=s,scope="theirs""#);
+    for path in base.serve(&server) {
+        server.protect(&path, "Bearer pass", &challenge);
+    }
+    let reference = format!("{}/team/base:1", server.address);
+    let pull = |name: &str, value: &str| {
+        image(&world, &["rm", "shell"]).run();
+        image(&world, &["build", "shell", "--base", &reference]).env(name, value).run()
+    };
+    let with_entry =
+        |entry| json!({"auths": {server.address.to_string(): entry}, "credHelpers": null});
+    let asked = || server.requests("/token").pop().unwrap();
+    let path = world.home.to_str().unwrap();
+
+    docker_config(&world, with_entry(json!({"registrytoken": "pass"})));
+    pull("PATH", path).succeeds();
+    assert!(server.requests("/token").is_empty());
+
+    docker_config(&world, with_entry(json!({"username": "me", "password": "secret"})));
+    pull("PATH", path).succeeds();
+    assert_eq!(asked().headers["authorization"], format!("Basic {LOGIN}"));
+    assert!(asked().target.ends_with("&scope=theirs&scope=repository%3Ateam%2Fbase%3Apull"));
+    pull("DOCKER_AUTH_CONFIG", &with_entry(json!({"auth": "YTpi"})).to_string()).succeeds();
+    assert_eq!(asked().headers["authorization"], "Basic YTpi");
+
+    let helper = r#"#!/bin/sh
+        echo '{"Username": "<token>", "Secret": "a&b"}'"#;
+    write_script(&world, &world.home.join("docker-credential-test"), helper);
+    let in_file = with_entry(json!({"auth": "YTo=", "identitytoken": "a&b"}));
+    for config in [in_file, json!({"credsStore": "test"})] {
+        docker_config(&world, config);
+        pull("PATH", path).succeeds();
+        assert_eq!(
+            String::from_utf8(asked().body).unwrap(),
+            "service=s&scope=theirs+repository%3Ateam%2Fbase%3Apull&client_id=defenseclaw\
+             &grant_type=refresh_token&refresh_token=a%26b"
+        );
+    }
+    server.fail("/token", [Fault::Redirect(other.serve("/token", r#"{"token": "pass"}"#))]);
+    pull("PATH", path).exits(1).says("307");
+    assert!(other.requests("/").is_empty());
 }
 
 #[test]

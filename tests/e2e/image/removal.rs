@@ -8,7 +8,7 @@ use defenseclaw::image::{Base, Prune, Request, Store};
 
 use super::fixtures::*;
 use crate::support::archive::sha256;
-use crate::support::{Fault, Run, World};
+use crate::support::{Fault, Run, World, eventually};
 
 fn build_version(world: &World, version: &str) -> Built {
     write_manifest(
@@ -72,7 +72,9 @@ fn prune_waits_for_a_build_and_takes_what_its_kill_left() {
     server.fail(ARCHIVE, [Fault::StallAfter(1000)]);
     let mut builder = start_build(&world, "tool");
     let partial = store(&world).join(format!("downloads/{}.partial", sha256(tool_archive())));
-    wait_until(|| partial.metadata().is_ok_and(|found| found.len() == 1000));
+    eventually("the download stalled", || {
+        partial.metadata().is_ok_and(|found| found.len() == 1000)
+    });
 
     // A download holds up no other image.
     built(&world, &["shell"]);
@@ -80,7 +82,9 @@ fn prune_waits_for_a_build_and_takes_what_its_kill_left() {
     let mut prune = image(&world, &["prune", "--all"]);
     prune.stdout(std::process::Stdio::null()).stderr(std::fs::File::create(&log).unwrap());
     let mut prune = prune.spawn().unwrap();
-    wait_until(|| std::fs::read_to_string(&log).unwrap().contains("waiting for another build"));
+    eventually("it waits", || {
+        std::fs::read_to_string(&log).unwrap().contains("waiting for another build")
+    });
     assert!(partial.exists());
 
     builder.kill().unwrap();

@@ -6,7 +6,7 @@ use super::fixtures::*;
 use super::oci::small_base;
 use super::registries::{BCRYPT, DockerRegistry, LOGIN, docker_config};
 use crate::support::archive::sha256;
-use crate::support::{Run, World};
+use crate::support::{Fault, Run, Server, World};
 
 fn tool_on_a_base(world: &World) -> Built {
     let _server = serve_tool(world, &tool_archive());
@@ -85,4 +85,24 @@ fn a_push_signs_in_and_sends_each_layer_once() {
     skopeo(&world, &["copy", "--src-tls-verify=false", &source, "dir:pulled"]);
     let manifest = std::fs::read(world.project.join("pulled/manifest.json")).unwrap();
     assert_eq!(format!("sha256:{}", sha256(manifest)), tool.digest());
+}
+
+#[test]
+fn a_push_follows_redirects() {
+    if !has(&["docker-registry", "skopeo"]) {
+        return;
+    }
+    let (world, front) = (world(), Server::start());
+    let tool = tool_on_a_base(&world);
+    let registry = DockerRegistry::start(&world, None);
+    let blobs = std::fs::read_dir(store(&world).join("oci/blobs/sha256")).unwrap().flatten();
+    let paths = blobs.map(|blob| format!("blobs/sha256:{}", blob.file_name().display()));
+    for path in paths.chain(["blobs/uploads/".into(), "manifests/1".into()]) {
+        let path = format!("/v2/tool/{path}");
+        front.fail(&path, vec![Fault::Redirect(format!("http://{}{path}", registry.address)); 9]);
+    }
+
+    image(&world, &["push", "tool", &format!("{}/tool:1", front.address)]).run().succeeds();
+    let source = format!("docker://{}/tool@{}", registry.address, tool.digest());
+    skopeo(&world, &["copy", "--src-tls-verify=false", &source, "dir:pulled"]);
 }

@@ -14,6 +14,7 @@ pub struct HttpRequest {
     pub target: String,
     /// By lower-case name.
     pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
 }
 
 /// What happens to one request in place of a good answer.
@@ -184,13 +185,17 @@ fn converse(
 }
 
 fn read_request(stream: impl Read) -> io::Result<HttpRequest> {
-    let mut lines = BufReader::new(stream).lines().map_while(Result::ok);
+    let mut stream = BufReader::new(stream);
+    let mut lines = stream.by_ref().lines().map_while(Result::ok);
     let first = lines.next().unwrap_or_default();
     let target = first.split(' ').nth(1).ok_or(io::ErrorKind::InvalidData)?.into();
     let headers = lines.map_while(|line| {
         line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.into()))
     });
-    Ok(HttpRequest { target, headers: headers.collect() })
+    let (headers, mut body): (BTreeMap<_, String>, _) = (headers.collect(), Vec::new());
+    let length = headers.get("content-length").and_then(|length| length.parse().ok());
+    stream.take(length.unwrap_or(0)).read_to_end(&mut body)?;
+    Ok(HttpRequest { target, headers, body })
 }
 
 fn tunnel(mut client: &TcpStream, mut server: &TcpStream) -> io::Result<()> {
