@@ -22,15 +22,30 @@ const DAY: &str = r#"
     mkdir -p .claude .claude-plugin p; echo 'hooks: {lint: {command: "touch ~/linted"}}' >p/han-plugin.yml
     echo '{"name": "han", "plugins": [{"name": "p", "source": "./p"}]}' >.claude-plugin/marketplace.json
     echo '{"enabledPlugins": {"p@han": true}}' >.claude/settings.json
-    dc han trust --yes
+    dc han trust --yes; dc han stop <<<'{}'; rm ~/linted
+    mkdir ~/.defenseclaw/manifests; cd ~/.defenseclaw/manifests; echo pinned >/mnt/pinned
+    echo "sources: {a: {files: {/etc/a: {sha256: $(sha256sum </mnt/pinned | cut -c-64)}}}}" >mine.yaml
+    echo '{login_hosts: [login.test], imports: {mcp: {user: [], project: .mcp.json, to: /etc/mcp.json}}}' >shell.yaml
+    cd ~/project; dc sandbox image build mine --from /mnt/pinned
+    echo '{"mcpServers": {"agreed": {"command": "true"}}}' >.mcp.json
 
     git init -q --template=; echo first >file; git add .; git commit -qm first
     mkdir .aws; echo hidden >.aws/config
-    TOKEN=real-secret-value dc sandbox run shell --name live --credential TOKEN=api.test -- bash -c "
+    TOKEN=real-secret-value dc sandbox run shell --name live --credential TOKEN=api.test --project-mcp --login-inside -- bash -c "
         echo note >~/note; echo printed; curl -s https://refused.test
         $(ask by-config); echo agents >file; git commit -qm agents file; echo aside >.envrc"
     dc sandbox run shell --name copy --copy -- sh -c 'echo work >new; git add new; git commit -qm work'
     dc gateway stop
+
+    # Everything ends at once during a run, before the agent's commit has reached the host.
+    git init -q --template= ~/cut; cd ~/cut; git commit -q --allow-empty -m first
+    export -f dc; unshare -pf --mount-proc timeout 60 bash -ec '
+        dc sandbox run shell --name cut -d -- sh -c "until [ -e ~/go ]; do sleep 0.01; done
+            git commit -q --allow-empty -m unsaved; touch ~/done; sleep 60"
+        kill -STOP $(dc gateway status --json | jq .pid)
+        cd ~/.defenseclaw/store/sandboxes/cut/home; touch go; until [ -e done ]; do sleep 0.01; done'
+    [ $(git rev-list --count HEAD) = 1 ]
+
     # Without the guest, which is a program, and which each release brings anew.
     rm -r $(find ~/.defenseclaw/store/images/v1/parts -size +500k | sed 's,/root/.*,,')
     find ~ \( -size +500k -o -type s \) -delete"#;
@@ -104,8 +119,13 @@ fn stored_sandboxes_snapshots_rules_and_logs_open() {
             .succeeds();
         let does = |script| at_fixed_path(&world, script).succeeds();
 
-        assert_eq!(world.listing(), ["copy stopped", "live stopped"]);
+        assert_eq!(world.listing(), ["copy stopped", "cut stopped", "live stopped"]);
         does("dc sandbox image list").prints("shell");
+        // A part's key includes the architecture. Nothing else supplies this one's file.
+        if cfg!(target_arch = "x86_64") {
+            does("dc sandbox image build mine");
+        }
+        does("cd ~/cut; dc sandbox review cut >&2; git log --format=%s").prints("unsaved\nfirst\n");
         does("dc sandbox activity live --verdict deny")
             .prints("by-config x")
             .prints("refused.test");
@@ -115,6 +135,9 @@ fn stored_sandboxes_snapshots_rules_and_logs_open() {
         does("dc sandbox review --accept .envrc; cat .envrc").prints("aside");
         let inside = r#"dc sandbox connect live -- bash -c "cat ~/note .aws/config; $(ask by-config); $(ask by-decision); echo \$TOKEN""#;
         does(inside).prints("note\n2\n2\ndcstandin");
+        does("dc sandbox run shell --name live -- cat /etc/mcp.json").prints("agreed");
+        does("jq .resolved.login_agreed ~/.defenseclaw/store/sandboxes/live/sandbox.json")
+            .prints("true");
         does("dc sandbox pull copy; cat new; git log --format=%s")
             .prints("work\nwork\nagents\nfirst\n");
         does("dc sandbox undo --to 1; cat file; git log --format=%s").prints("first\nfirst\n");

@@ -195,4 +195,15 @@ fn stored_placements_lead_to_their_container() {
         subject.sandbox("delete box").succeeds();
         assert!(!subject.docker("ps --all --no-trunc").stdout.contains(&id));
     }
+
+    let loaded = subject.state.join("store/loaded").read_dir().unwrap().next().unwrap().unwrap();
+    let (loaded, engine) = (loaded.path(), &particulars[0].0);
+    subject.write(&loaded, std::fs::read_to_string(&loaded).unwrap().replace(engine, "@ENGINE@"));
+    crate::stored::keep("loaded.json", &loaded);
+    for fixture in crate::stored::fixtures("loaded.json") {
+        let text = std::fs::read_to_string(fixture).unwrap();
+        subject.write(&loaded, text.replace("@ENGINE@", engine));
+        let planned = subject.sandbox("teardown --dry-run --json").json();
+        assert!(text.contains(planned["images"][0]["image"].as_str().unwrap()));
+    }
 }

@@ -7,6 +7,8 @@ use serde_json::{Value, json};
 use super::lab;
 use super::policy::{assert_ruling, site};
 use super::site::{Site, host, reply, with_header};
+use crate::image::fixtures::write_script;
+use crate::stored;
 use crate::support::{Run, Terminal};
 
 #[test]
@@ -84,4 +86,47 @@ fn the_host_that_a_go_mirror_redirects_to_is_learned() {
     world.start_box_with(&[("GOPROXY", "https://mirror.test/go")], &[]);
     world.exec("curl -sSL $GOPROXY/example.test/a/@v/v1.0.0.zip").prints("reached");
     assert_ruling(&world, "other.test", Some("allow list"));
+}
+
+#[test]
+fn stored_indexes_approvals_and_traffic_open() {
+    let Some(world) = lab::enter() else { return };
+    let _site = Site::in_lab(|heard| match heard.uri().path() {
+        "/npm/latest" => reply(200, r#"{"dist": {"tarball": "https://files.test/npm.tgz"}}"#),
+        _ => reply(200, "reached"),
+    });
+    let bin = world.home.join("bin");
+    write_script(&world, &bin.join("npm"), "#!/bin/sh\necho https://mirror.test/\n");
+    let start = || world.start_box_with(&[("PATH", bin.to_str().unwrap())], &[]);
+    let all_are_reached = || {
+        for host in ["mirror.test", "files.test", "other.test"] {
+            world.exec(&format!("curl -sS https://{host}/")).prints("reached");
+        }
+    };
+    let connections =
+        || world.sandbox("destinations box --json").json()["other.test:443"]["connections"].clone();
+    let files = [
+        ("", "indexes.json"),
+        ("sandboxes/box", "approved.json"),
+        ("sandboxes/box", "traffic.json"),
+    ]
+    .map(|(folder, name)| (name, world.state.join("store").join(folder).join(name)));
+    start();
+    world.exec("curl -sS https://example.com/").says("403");
+    world.sandbox("unblock other.test --sandbox box").succeeds();
+    all_are_reached();
+    assert_eq!(connections(), 1);
+    files.iter().for_each(|(name, file)| stored::keep(name, file));
+    std::fs::remove_file(bin.join("npm")).unwrap();
+
+    for release in stored::fixtures("indexes.json") {
+        world.sandbox("delete box").succeeds();
+        start();
+        world.run(&["gateway", "stop"]).succeeds();
+        for (name, file) in &files {
+            world.write(file, std::fs::read(release.with_file_name(name)).unwrap());
+        }
+        all_are_reached();
+        assert_eq!(connections(), 2);
+    }
 }
