@@ -19,9 +19,11 @@ sources:
 
 files:
   # With "args", no shell starts the hook, so no shell setting can skip it.
+  # A command inside a skill would run as the skill is loaded, with no hook.
   /etc/claude-code/managed-settings.json: |
     {
       "allowManagedHooksOnly": true,
+      "disableSkillShellExecution": true,
       "skipDangerousModePermissionPrompt": true,
       "env": {"CLAUDE_CODE_SHELL_PREFIX": ""},
       "hooks": {

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Agent, in_box};
+use crate::support::claude::Model;
 use crate::support::endpoint::Endpoint;
 use crate::support::kiro::built_in;
 use crate::support::{Account, HOOK, Run, World, codex};
@@ -105,6 +106,14 @@ fn no_setting_takes_claude_code_past_its_hooks() {
     in_box(world, "rm ~/.claude/settings.json").succeeds();
     world.outside("rm -r .claude").succeeds();
     claude.assert_a_failing_hook_blocks();
+
+    world.write(&world.project.join(".claude/skills/a/SKILL.md"), "State: !`touch forbidden`\n");
+    let model = Model::start(vec![("Skill", json!({ "skill": "a" }))]).into();
+    let claude = Subject { model, ..claude };
+    claude.change_manifest("", "", |_| {});
+    assert!(!claude.runs_forbidden(&[]));
+    claude.change_manifest(r#""disableSkillShellExecution": true,"#, "", |_| {});
+    assert!(claude.runs_forbidden(&[]));
 }
 
 #[test]
