@@ -51,6 +51,15 @@ pub fn report(message: impl std::fmt::Display) {
     let _ = std::io::stderr().write_all(format!("{message}\n").as_bytes());
 }
 
+/// For a process that has a descriptor for each of a sandbox's connections.
+#[cfg(unix)]
+pub fn raise_open_files_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+}
+
 /// Locks a mutex. The guest aborts on a panic, so no lock is ever left half-updated.
 #[cfg(unix)]
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use launchers::wire::frame;
 use miette::IntoDiagnostic;
-use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::io::AsyncReadExt;
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::watch::Sender;
@@ -69,9 +68,7 @@ fn run(home: Home) -> miette::Result<()> {
     // The previous gateway may still be on its way out.
     let only_one = fs_err::File::create(home.store().join("gateway.lock")).into_diagnostic()?;
     only_one.file().lock().into_diagnostic()?;
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    let _ = setrlimit(Resource::Nofile, files);
+    launchers::raise_open_files_limit();
 
     let gateway = Arc::new(Gateway {
         log: Log::open_as_writer(&home)?,

@@ -11,7 +11,7 @@ use std::time::Duration;
 use rustix::net::{SocketFlags, accept_with, sockopt};
 
 use super::give_up;
-use crate::channel::{Channel, Event, Target};
+use crate::channel::{Channel, Event};
 use crate::init::Door;
 use crate::lock;
 
@@ -40,6 +40,10 @@ impl Door for ChannelDoor {
     /// The relay has given the gateway sockets of the host's own.
     fn hand_over(&self, _: &UnixStream, _: &[BorrowedFd]) -> io::Result<()> {
         Ok(())
+    }
+
+    fn has_lanes(&self) -> bool {
+        true
     }
 
     fn settle(&self) {
@@ -79,17 +83,9 @@ pub fn carry(
     }
 }
 
-/// Makes a stream of each connection to `listener`.
-pub fn pass_on(listener: &OwnedFd, target: Target, channel: &Channel) {
-    loop {
-        let passed = accept_with(listener, SocketFlags::CLOEXEC).map(|socket| {
-            // The hooks' socket has no such option.
-            let _ = sockopt::set_tcp_nodelay(&socket, true);
-            channel.open(target, socket)
-        });
-        if passed.is_err() {
-            // Out of descriptors or memory, which a connection's end may cure.
-            thread::sleep(Duration::from_millis(50));
-        }
-    }
+pub fn take_connection(listener: &OwnedFd) -> io::Result<OwnedFd> {
+    let socket = accept_with(listener, SocketFlags::CLOEXEC)?;
+    // The hooks' socket has no such option.
+    let _ = sockopt::set_tcp_nodelay(&socket, true);
+    Ok(socket)
 }

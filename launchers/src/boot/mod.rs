@@ -15,7 +15,7 @@ use std::sync::mpsc;
 use std::thread;
 
 use rustix::fs::Mode;
-use rustix::process::{self, DumpableBehavior, Resource};
+use rustix::process::{self, DumpableBehavior};
 
 use self::door::ChannelDoor;
 use crate::channel::greeting::{self, Answer, Greeting, Secret, Setup};
@@ -82,7 +82,7 @@ impl Contact {
             rustix::stdio::dup2_stdout(log)?;
             channel.open(Target::Log, carried)?;
             for (index, listener) in (0..).zip(services) {
-                thread::spawn(move || door::pass_on(&listener, Target::Service(index), channel));
+                channel.admit(Target::Service(index), listener, door::take_connection)?;
             }
             if let Some(listener) = habits.returns {
                 thread::spawn(move || returns::admit(&listener, self.secret, channel));
@@ -103,10 +103,7 @@ impl Contact {
             sys::signals::heed_only_superiors();
         }
         process::umask(Mode::from_raw_mode(self.setup.umask));
-        // Each connection of the agent's takes a descriptor of ours.
-        let mut files = process::getrlimit(Resource::Nofile);
-        files.current = files.maximum;
-        let _ = process::setrlimit(Resource::Nofile, files);
+        crate::raise_open_files_limit();
         // Where something else is the first process, orphans still have to come to us.
         process::set_child_subreaper(Some(process::getpid())).during("adopt orphans")?;
         // The agent shares our id. This keeps it out of our memory and open files.

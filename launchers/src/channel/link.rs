@@ -1,29 +1,31 @@
 //! Frames in order and exactly once, over a transport that may be replaced.
 
 use std::collections::VecDeque;
-use std::io::{self, IoSlice};
+use std::io::{self, IoSlice, PipeReader, PipeWriter};
 use std::ops::Range;
 use std::os::fd::OwnedFd;
-use std::sync::Arc;
 
 use rustix::buffer::spare_capacity;
 use rustix::event::PollFlags;
 use rustix::io::{Errno, ioctl_fionbio};
 
-use super::Wait;
+use super::{Transport, Wait, lane};
 
 const HEADER_BYTES: usize = 9;
-const MAX_DATA_BYTES: usize = 128 << 10;
+const MAX_DATA_BYTES: usize = 256 << 10;
 const MIN_SHARE_BYTES: usize = 512;
 /// No data is taken while this much is unacknowledged. The last shares can add less than 2 MiB,
 /// which stays below the 4 MiB at which OpenShell cuts a stream that is not being read.
 const WINDOW_BYTES: usize = 1 << 20;
 /// Only an end that asks for answers and acknowledges none can get past this.
 const MAX_RETAINED_BYTES: usize = 4 << 20;
-const ACK_AFTER_BYTES: usize = WINDOW_BYTES / 8;
+const ACK_AFTER_BYTES: usize = WINDOW_BYTES / 4;
 /// What keeping a frame costs beyond its bytes.
 const FRAME_OVERHEAD_BYTES: usize = 64;
-const FRAMES_PER_WRITE: usize = 64;
+/// How many frames go in one write.
+const BATCH: usize = 64;
+/// A virtio port gives no more in one read, so after so much there may well be more.
+const PORT_READ_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
@@ -67,36 +69,16 @@ impl Frame {
     }
 }
 
-/// A reliable byte stream.
-pub struct Transport {
-    input: Arc<OwnedFd>,
-    output: Arc<OwnedFd>,
+/// A frame that has not been acknowledged.
+struct Retained {
+    bytes: Vec<u8>,
+    /// How much more of it is in the stage.
+    staged: usize,
 }
 
-impl Transport {
-    pub fn duplex(file: impl Into<OwnedFd>) -> Self {
-        let file = Arc::new(file.into());
-        Self { input: file.clone(), output: file }
-    }
-
-    pub fn pair(input: impl Into<OwnedFd>, output: impl Into<OwnedFd>) -> Self {
-        Self { input: Arc::new(input.into()), output: Arc::new(output.into()) }
-    }
-}
-
-impl io::Read for &Transport {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        Ok(rustix::io::read(&self.input, buffer)?)
-    }
-}
-
-impl io::Write for &Transport {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        Ok(rustix::io::write(&self.output, bytes)?)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
+impl Retained {
+    fn len(&self) -> usize {
+        self.bytes.len() + self.staged
     }
 }
 
@@ -104,11 +86,14 @@ impl io::Write for &Transport {
 pub struct Link {
     transport: Option<Transport>,
     /// The frames that have not been acknowledged, and what they cost.
-    retained: VecDeque<Vec<u8>>,
+    retained: VecDeque<Retained>,
     retained_bytes: usize,
     acknowledged: u32,
     /// How many of the retained frames this transport has taken, and how much of the next.
     written: (usize, usize),
+    /// Holds the data of frames that will never be sent again, until the transport takes it.
+    stage: Option<(PipeReader, PipeWriter)>,
+    scratch: Vec<u8>,
     /// What is left to write of an acknowledgement.
     ack: Vec<u8>,
     input: Vec<u8>,
@@ -127,7 +112,7 @@ impl Link {
     }
 
     pub fn has_delivered_goodbye(&self) -> bool {
-        !self.retained.iter().any(|frame| frame.first() == Some(&(Kind::Goodbye as u8)))
+        !self.retained.iter().any(|frame| frame.bytes.first() == Some(&(Kind::Goodbye as u8)))
     }
 
     /// How much each of so many streams may send now.
@@ -146,6 +131,11 @@ impl Link {
     pub fn resume(&mut self, transport: Transport, received_there: u32) -> io::Result<()> {
         ioctl_fionbio(&transport.input, true)?;
         ioctl_fionbio(&transport.output, true)?;
+        if transport.is_last {
+            let (_, stage) = self.stage.insert(io::pipe()?);
+            lane::widen(&*stage);
+            ioctl_fionbio(stage, true)?;
+        }
         self.suspend();
         self.written = (self.retained.len(), 0);
         self.forget_up_to(received_there)?;
@@ -154,26 +144,42 @@ impl Link {
     }
 
     pub fn send(&mut self, kind: Kind, stream: u32, value: u32) {
-        self.retain(Frame { kind, stream, value }.header().into());
+        self.retain(Frame { kind, stream, value }.header().into(), 0);
     }
 
-    /// Sends up to `limit` bytes of what `socket` has, and says how many.
-    pub fn send_from(&mut self, socket: &OwnedFd, id: u32, limit: usize) -> Result<usize, Errno> {
-        let mut bytes = Vec::with_capacity(HEADER_BYTES + limit);
-        bytes.resize(HEADER_BYTES, 0);
-        let length = rustix::io::read(socket, spare_capacity(&mut bytes))?;
+    /// Sends what `read` puts in a buffer of `limit` bytes, and says how much that was.
+    pub fn send_read(
+        &mut self,
+        id: u32,
+        limit: usize,
+        read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<usize> {
+        // It is kept, as the allocator would map and unmap one of this size for each frame.
+        if self.scratch.is_empty() {
+            self.scratch = vec![0; MAX_DATA_BYTES];
+        }
+        let length = read(&mut self.scratch[..limit])?;
         if length > 0 {
-            let frame = Frame { kind: Kind::Data, stream: id, value: length as u32 };
-            bytes[..HEADER_BYTES].copy_from_slice(&frame.header());
-            bytes.shrink_to_fit();
-            self.retain(bytes);
+            self.retain([&data_header(id, length), &self.scratch[..length]].concat(), 0);
         }
         Ok(length)
     }
 
+    /// Sends up to `limit` bytes of what `pipe` has, with no copy where that can be done.
+    pub fn send_piped(&mut self, id: u32, limit: usize, pipe: &OwnedFd) -> io::Result<usize> {
+        match self.stage.as_ref().map(|(_, stage)| lane::splice(pipe, stage, limit)) {
+            Some(Ok(length @ 1..)) => {
+                self.retain(data_header(id, length).into(), length);
+                Ok(length)
+            }
+            // The stage may be full.
+            _ => self.send_read(id, limit, |buffer| Ok(rustix::io::read(pipe, buffer)?)),
+        }
+    }
+
     /// The input comes first.
     pub fn waits(&self) -> Vec<Wait> {
-        let Some(Transport { input, output }) = &self.transport else { return Vec::new() };
+        let Some(Transport { input, output, .. }) = &self.transport else { return Vec::new() };
         let has_output = self.written.0 < self.retained.len() || !self.ack.is_empty();
         let output = has_output.then(|| (output.clone(), PollFlags::OUT));
         [(input.clone(), PollFlags::IN)].into_iter().chain(output).collect()
@@ -183,9 +189,12 @@ impl Link {
         let Some(transport) = &self.transport else { return };
         self.input.drain(..std::mem::take(&mut self.consumed));
         self.input.reserve(MAX_DATA_BYTES);
-        match rustix::io::read(&transport.input, spare_capacity(&mut self.input)) {
-            Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => {}
-            Ok(0) | Err(_) => self.transport = None,
+        loop {
+            match rustix::io::read(&transport.input, spare_capacity(&mut self.input)) {
+                Ok(PORT_READ_BYTES) if self.input.len() < self.input.capacity() => {}
+                Ok(1..) | Err(Errno::AGAIN | Errno::INTR) => return,
+                Ok(0) | Err(_) => return self.transport = None,
+            }
         }
     }
 
@@ -230,27 +239,28 @@ impl Link {
         while self.write_once().is_ok_and(|length| length > 0) {}
     }
 
-    fn write_once(&mut self) -> Result<usize, Errno> {
+    fn write_once(&mut self) -> io::Result<usize> {
         let Some(Transport { output, .. }) = &self.transport else { return Ok(0) };
         let (frames, offset) = self.written;
-        let owes_ack = self.unacknowledged_bytes >= ACK_AFTER_BYTES;
+        let mut owes_ack = self.unacknowledged_bytes >= ACK_AFTER_BYTES;
         if owes_ack && offset == 0 && self.ack.is_empty() {
             self.ack = Frame { kind: Kind::Ack, stream: 0, value: self.received }.header().into();
-            self.unacknowledged_bytes = 0;
-        }
-        if !self.ack.is_empty() {
-            let length = rustix::io::write(output, &self.ack)?;
-            self.ack.drain(..length);
-            return Ok(length);
+            (self.unacknowledged_bytes, owes_ack) = (0, false);
         }
 
-        // An acknowledgement can go out only between two frames.
-        let batch = self.retained.range(frames..).take(if owes_ack { 1 } else { FRAMES_PER_WRITE });
-        let mut slices: Vec<_> = batch.map(|frame| IoSlice::new(frame)).collect();
-        let Some(first) = slices.first_mut() else { return Ok(0) };
-        first.advance(offset);
-        let length = rustix::io::writev(output, &slices)?;
-        self.written.1 += length;
+        let length = match (self.retained.get(frames), &self.stage) {
+            (Some(frame), Some((stage, _))) if offset >= frame.bytes.len() => {
+                let length = lane::splice(stage, output, frame.len() - offset)?;
+                // A virtio port that is out of memory says so, having dropped the bytes.
+                self.transport.take_if(|_| length == 0);
+                length
+            }
+            // An acknowledgement can go out only between two frames.
+            _ => write_parts(output, &self.next_bytes(if owes_ack { 1 } else { BATCH }))?,
+        };
+        let of_ack = length.min(self.ack.len());
+        self.ack.drain(..of_ack);
+        self.written.1 += length - of_ack;
         while let Some(frame) = self.retained.get(self.written.0)
             && frame.len() <= self.written.1
         {
@@ -259,7 +269,21 @@ impl Link {
         Ok(length)
     }
 
-    fn retain(&mut self, frame: Vec<u8>) {
+    /// What is to be written of so many frames, up to the first bytes that are in the stage.
+    fn next_bytes(&self, frames: usize) -> Vec<&[u8]> {
+        let (first, mut offset) = self.written;
+        let mut parts = Vec::from_iter((!self.ack.is_empty()).then_some(&self.ack[..]));
+        for frame in self.retained.range(first..).take(frames) {
+            parts.push(&frame.bytes[std::mem::take(&mut offset)..]);
+            if frame.staged > 0 {
+                break;
+            }
+        }
+        parts
+    }
+
+    fn retain(&mut self, bytes: Vec<u8>, staged: usize) {
+        let frame = Retained { bytes, staged };
         self.retained_bytes += frame.len() + FRAME_OVERHEAD_BYTES;
         self.retained.push_back(frame);
     }
@@ -273,6 +297,19 @@ impl Link {
         }
         self.acknowledged = count;
         Ok(())
+    }
+}
+
+fn data_header(stream: u32, length: usize) -> [u8; HEADER_BYTES] {
+    Frame { kind: Kind::Data, stream, value: length as u32 }.header()
+}
+
+/// A virtio port would call on the host for each part, so small ones are joined.
+fn write_parts(output: &OwnedFd, parts: &[&[u8]]) -> Result<usize, Errno> {
+    match parts.iter().map(|part| part.len()).sum() {
+        0 => Ok(0),
+        1..=PORT_READ_BYTES => rustix::io::write(output, &parts.concat()),
+        _ => rustix::io::writev(output, &Vec::from_iter(parts.iter().map(|it| IoSlice::new(it)))),
     }
 }
 

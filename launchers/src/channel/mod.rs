@@ -4,11 +4,14 @@
 //! there, so the code at each end sees what it would see on one kernel. Streams outlive the transport:
 //! what has not been acknowledged is sent again over the next one.
 
+mod entrance;
 pub mod greeting;
+pub mod lane;
 mod link;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod transport;
 
 use std::collections::BTreeMap;
 use std::io::{self, PipeReader, PipeWriter, Read, Write};
@@ -19,9 +22,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, ioctl_fionbio};
 
-pub use self::link::Transport;
+use self::entrance::{Entrance, Take};
 use self::link::{Frame, Kind, Link, violation};
 use self::stream::Stream;
+pub use self::transport::Transport;
 use crate::lock;
 
 /// How many streams one end may have opened. Further ones wait.
@@ -71,6 +75,7 @@ pub struct Channel {
 struct State {
     link: Link,
     streams: BTreeMap<u32, Stream>,
+    entrances: Vec<Entrance>,
     /// The host's ids are odd and the guest's even.
     next_id: u32,
     phase: Phase,
@@ -92,27 +97,32 @@ impl Channel {
         let mut link = Link::default();
         link.resume(transport, 0)?;
         let next_id = u32::from(side == Side::Host);
-        let state =
-            State { link, streams: BTreeMap::new(), next_id, phase: Phase::Open, lost: None };
+        let state = State {
+            link,
+            streams: BTreeMap::new(),
+            entrances: Vec::new(),
+            next_id,
+            phase: Phase::Open,
+            lost: None,
+        };
         Ok(Self { state: Mutex::new(state), stream_closed: Condvar::new(), wakes, waker })
     }
 
     /// Joins `socket` to a new socket at the other end.
     pub fn open(&self, target: Target, socket: impl Into<OwnedFd>) -> io::Result<()> {
         let stream = Stream::new(socket.into(), target)?;
-        let is_connection = matches!(target, Target::Service(1..));
-        let limit = MAX_STREAMS - if is_connection { KEPT_FOR_HOOKS } else { 0 };
-        let waited = self.stream_closed.wait_while(lock(&self.state), |state| state.is_at(limit));
-        let mut state = waited.unwrap_or_else(std::sync::PoisonError::into_inner);
-        while state.streams.contains_key(&state.next_id) {
-            state.next_id = state.next_id.wrapping_add(2);
-        }
-        let id = state.next_id;
-        state.next_id = id.wrapping_add(2);
-        state.streams.insert(id, stream);
-        state.link.send(Kind::Open, id, target.number());
-        drop(state);
+        let is_full = |state: &mut State| !state.has_room_for(target);
+        let waited = self.stream_closed.wait_while(lock(&self.state), is_full);
+        waited.unwrap_or_else(std::sync::PoisonError::into_inner).open(target, stream);
         self.wake();
+        Ok(())
+    }
+
+    /// Does the same with each connection to `listener`. The carrier itself takes them, which saves a
+    /// hook the waking of a thread.
+    pub fn admit(&self, target: Target, listener: OwnedFd, take: Take) -> io::Result<()> {
+        let entrance = Entrance::new(target, listener, take)?;
+        self.change(|state| state.entrances.push(entrance));
         Ok(())
     }
 
@@ -145,8 +155,11 @@ impl Channel {
     pub fn carry(&self, accept: Accept, patience: Duration) -> io::Result<Event> {
         loop {
             let mut state = lock(&self.state);
+            let was_crowded = state.is_crowded();
             let event = state.advance(accept)?;
-            self.stream_closed.notify_all();
+            if was_crowded {
+                self.stream_closed.notify_all();
+            }
             if let Some(event) = event {
                 return Ok(event);
             }
@@ -154,9 +167,11 @@ impl Channel {
             if left == Some(Duration::ZERO) {
                 return Err(io::ErrorKind::TimedOut.into());
             }
-            let (transport, streams) = (state.link.waits(), state.waits());
+            let mut waits = state.stream_waits();
+            let rest = state.add_entrance_waits(&mut waits);
+            waits.extend(state.link.waits().into_iter().map(|wait| (Source::Transport, wait)));
             drop(state);
-            self.wait_and_move(&transport, &streams, left)?;
+            self.wait_and_move(&waits, left.into_iter().chain(rest).min())?;
         }
     }
 
@@ -165,45 +180,45 @@ impl Channel {
         loop {
             let mut state = lock(&self.state);
             state.streams.retain(|_, stream| stream.close_from_there());
-            let streams = state.waits();
+            let waits = state.stream_waits();
             drop(state);
-            if streams.is_empty() {
+            if waits.is_empty() {
                 return Ok(());
             }
-            self.wait_and_move(&[], &streams, None)?;
+            self.wait_and_move(&waits, None)?;
         }
     }
 
-    fn wait_and_move(
-        &self,
-        transport: &[Wait],
-        streams: &[(u32, Wait)],
-        timeout: Option<Duration>,
-    ) -> io::Result<()> {
-        let all = streams.iter().map(|(_, wait)| wait).chain(transport);
-        let mut waits: Vec<_> = all.map(|(file, flags)| PollFd::new(file, *flags)).collect();
-        waits.push(PollFd::new(&self.wakes, PollFlags::IN));
+    fn wait_and_move(&self, waits: &[(Source, Wait)], timeout: Option<Duration>) -> io::Result<()> {
+        let mut polled: Vec<_> =
+            waits.iter().map(|(_, (file, flags))| PollFd::new(file, *flags)).collect();
+        polled.push(PollFd::new(&self.wakes, PollFlags::IN));
         let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        match poll(&mut waits, timeout.as_ref()) {
+        match poll(&mut polled, timeout.as_ref()) {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let is_ready = |wait: Option<&PollFd>| wait.is_some_and(|wait| !wait.revents().is_empty());
-        if is_ready(waits.last()) {
+        if polled.last().is_some_and(|wake| !wake.revents().is_empty()) {
             let _ = (&self.wakes).read(&mut [0; 256])?;
         }
 
         let state = &mut *lock(&self.state);
-        let ready = streams.iter().zip(&waits).filter(|(_, wait)| is_ready(Some(wait)));
+        let ready = waits.iter().zip(polled.iter().map(PollFd::revents));
+        let ready = ready.filter(|(_, events)| !events.is_empty());
         // Every stream with something to send gets the same part of the window.
-        let share = state.link.share(ready.clone().count());
-        for ((id, (_, wanted)), wait) in ready {
-            if let Some(stream) = state.streams.get_mut(id) {
-                stream.on_ready(*id, *wanted, wait.revents(), share, &mut state.link);
+        let senders = ready.clone().filter(|((source, _), _)| *source != Source::Transport);
+        let share = state.link.share(senders.count());
+        for (&(source, (_, wanted)), events) in ready {
+            match source {
+                Source::Stream(id) => {
+                    if let Some(stream) = state.streams.get_mut(&id) {
+                        stream.on_ready(id, wanted, events, share, &mut state.link);
+                    }
+                }
+                Source::Entrance(index) => state.let_in(index, share),
+                Source::Transport if wanted == PollFlags::IN => state.link.read(),
+                Source::Transport => {}
             }
-        }
-        if !transport.is_empty() && is_ready(waits.get(streams.len())) {
-            state.link.read();
         }
         Ok(())
     }
@@ -221,6 +236,14 @@ impl Channel {
 }
 
 type Wait = (Arc<OwnedFd>, PollFlags);
+
+/// What a [`Wait`] is for.
+#[derive(Clone, Copy, PartialEq)]
+enum Source {
+    Stream(u32),
+    Entrance(usize),
+    Transport,
+}
 
 impl State {
     /// Does all that needs no waiting.
@@ -266,7 +289,12 @@ impl State {
                 let has_room = self.streams.len() < MAX_STREAMS_HELD && self.phase == Phase::Open;
                 let target = Target::from_number(value).filter(|_| has_room);
                 match target.and_then(|target| Stream::new(accept(target).ok()?, target).ok()) {
-                    Some(stream) => drop(self.streams.insert(id, stream)),
+                    Some(mut stream) => {
+                        if target == Some(Target::Door) {
+                            stream.allow_lane();
+                        }
+                        self.streams.insert(id, stream);
+                    }
                     None => self.link.send(Kind::Close, id, 0),
                 }
             }
@@ -281,15 +309,64 @@ impl State {
         Ok(None)
     }
 
-    fn waits(&self) -> Vec<(u32, Wait)> {
-        let may_send = self.link.has_room();
-        self.streams.iter().filter_map(|(&id, stream)| Some((id, stream.wait(may_send)?))).collect()
+    fn open(&mut self, target: Target, stream: Stream) -> u32 {
+        while self.streams.contains_key(&self.next_id) {
+            self.next_id = self.next_id.wrapping_add(2);
+        }
+        let id = self.next_id;
+        self.next_id = id.wrapping_add(2);
+        self.streams.insert(id, stream);
+        self.link.send(Kind::Open, id, target.number());
+        id
     }
 
-    fn is_at(&self, limit: usize) -> bool {
-        let ours = self.streams.keys().filter(|&id| id % 2 == self.next_id % 2);
-        self.streams.len() >= limit && ours.count() >= limit
+    /// A hook has usually written its call by now, which then travels with the opening.
+    fn let_in(&mut self, entrance: usize, share: usize) {
+        let target = self.entrances[entrance].target;
+        let socket = self.has_room_for(target).then(|| self.entrances[entrance].take()).flatten();
+        let Some(Ok(stream)) = socket.map(|socket| Stream::new(socket, target)) else { return };
+        let id = self.open(target, stream);
+        if let Some(stream) = self.streams.get_mut(&id).filter(|_| self.link.has_room()) {
+            stream.send(id, share, &mut self.link);
+        }
     }
+
+    fn stream_waits(&self) -> Vec<(Source, Wait)> {
+        let may_send = self.link.has_room();
+        let streams = self.streams.iter();
+        streams
+            .flat_map(|(&id, it)| it.waits(may_send).map(move |wait| (Source::Stream(id), wait)))
+            .collect()
+    }
+
+    /// Gives the time after which there may be more.
+    fn add_entrance_waits(&self, waits: &mut Vec<(Source, Wait)>) -> Option<Duration> {
+        let mut rest = None;
+        for (index, entrance) in self.entrances.iter().enumerate() {
+            if entrance.is_resting() {
+                rest = Some(entrance::REST);
+            } else if self.has_room_for(entrance.target) {
+                waits.push((Source::Entrance(index), entrance.wait()));
+            }
+        }
+        rest
+    }
+
+    /// Short of this, no stream waits to be opened.
+    fn is_crowded(&self) -> bool {
+        self.streams.len() >= MAX_STREAMS - KEPT_FOR_HOOKS
+    }
+
+    fn has_room_for(&self, target: Target) -> bool {
+        let is_connection = matches!(target, Target::Service(1..));
+        let limit = MAX_STREAMS - if is_connection { KEPT_FOR_HOOKS } else { 0 };
+        let ours = self.streams.keys().filter(|&id| id % 2 == self.next_id % 2);
+        self.streams.len() < limit || ours.count() < limit
+    }
+}
+
+fn is_transient(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
 }
 
 impl Target {

@@ -10,13 +10,16 @@ use rustix::io::Errno;
 use rustix::net::{Shutdown, shutdown};
 
 use super::link::{Kind, Link, violation};
-use super::{Target, Wait};
+use super::{Target, Wait, is_transient, lane};
 
 /// The most that an end holds for a stream whose reader has stopped.
 pub const WINDOW_BYTES: usize = 512 << 10;
 
 pub struct Stream {
     socket: Arc<OwnedFd>,
+    /// What is read in the socket's place, until it ends.
+    lane: Option<Arc<OwnedFd>>,
+    allows_lane: bool,
     target: Target,
     /// How much more the other end has room for.
     credit: usize,
@@ -44,6 +47,8 @@ impl Stream {
         rustix::io::ioctl_fionbio(&socket, true)?;
         Ok(Self {
             socket: Arc::new(socket),
+            lane: None,
+            allows_lane: false,
             target,
             credit: WINDOW_BYTES,
             inbox: VecDeque::new(),
@@ -54,13 +59,21 @@ impl Stream {
         })
     }
 
+    /// For the guest's end of a door stream, whose peer is init.
+    pub fn allow_lane(&mut self) {
+        self.allows_lane = true;
+    }
+
     /// With no flags, it waits for the socket's peer to go. That is always reported, so a stream that
     /// could do nothing about it yet does not wait at all.
-    pub fn wait(&self, link_has_room: bool) -> Option<Wait> {
+    pub fn waits(&self, link_has_room: bool) -> impl Iterator<Item = Wait> {
+        let may_send = self.is_sending && self.credit > 0 && link_has_room;
         let mut flags = PollFlags::empty();
-        flags.set(PollFlags::IN, self.is_sending && self.credit > 0 && link_has_room);
+        flags.set(PollFlags::IN, may_send && self.lane.is_none());
         flags.set(PollFlags::OUT, !self.inbox.is_empty());
-        (!flags.is_empty() || !self.is_sending).then(|| (self.socket.clone(), flags))
+        let socket = (!flags.is_empty() || !self.is_sending).then(|| (self.socket.clone(), flags));
+        let lane = self.lane.clone().filter(|_| may_send).map(|lane| (lane, PollFlags::IN));
+        socket.into_iter().chain(lane)
     }
 
     pub fn on_ready(
@@ -82,15 +95,37 @@ impl Stream {
             }
         }
         if wanted.contains(PollFlags::IN) && ready != PollFlags::OUT {
-            match link.send_from(&self.socket, id, share.min(self.credit)) {
-                Ok(length @ 1..) => self.credit = self.credit.saturating_sub(length),
-                Err(Errno::AGAIN | Errno::INTR) => {}
-                Ok(0) | Err(_) => {
-                    self.is_sending = false;
-                    link.send(Kind::End, id, 0);
-                }
+            self.send(id, share, link);
+        }
+    }
+
+    /// Sends what can be read without waiting, up to `share` bytes.
+    pub fn send(&mut self, id: u32, share: usize, link: &mut Link) {
+        let (limit, had_lane) = (share.min(self.credit), self.lane.is_some());
+        let sent = match &self.lane {
+            Some(lane) => link.send_piped(id, limit, lane),
+            None => link.send_read(id, limit, |buffer| self.read_socket(buffer)),
+        };
+        match sent {
+            Ok(length @ 1..) => self.credit = self.credit.saturating_sub(length),
+            Err(error) if is_transient(&error) => {}
+            Ok(0) | Err(_) if had_lane => self.lane = None,
+            Ok(0) if self.lane.is_some() => {}
+            Ok(0) | Err(_) => {
+                self.is_sending = false;
+                link.send(Kind::End, id, 0);
             }
         }
+    }
+
+    fn read_socket(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if !self.allows_lane {
+            return Ok(rustix::io::read(&self.socket, buffer)?);
+        }
+        let (length, lane) = lane::read(&self.socket, buffer)?;
+        lane.iter().try_for_each(|lane| rustix::io::ioctl_fionbio(lane, true))?;
+        self.lane = lane.map(Arc::new);
+        Ok(length)
     }
 
     pub fn receive(&mut self, data: &[u8]) -> io::Result<()> {
@@ -123,7 +158,7 @@ impl Stream {
     /// Says whether there is still something to deliver.
     pub fn close_from_there(&mut self) -> bool {
         self.end_from_there();
-        (self.is_sending, self.is_closed_there) = (false, true);
+        (self.is_sending, self.is_closed_there, self.lane) = (false, true, None);
         !self.inbox.is_empty()
     }
 
@@ -139,7 +174,7 @@ impl Stream {
 
     /// Tells both sides what has changed, and says whether the stream goes on.
     pub fn settle(&mut self, id: u32, link: &mut Link) -> bool {
-        if self.inbound == Inbound::Open && self.taken >= WINDOW_BYTES / 4 {
+        if self.inbound == Inbound::Open && self.taken >= WINDOW_BYTES / 2 {
             link.send(Kind::Credit, id, std::mem::take(&mut self.taken) as u32);
         }
         if self.inbound == Inbound::Ending && self.inbox.is_empty() {

@@ -1,6 +1,6 @@
 use std::io::{Read, Write};
 use std::net::Shutdown;
-use std::os::unix::net::UnixStream;
+use std::os::unix::net::{UnixListener, UnixStream};
 use std::sync::mpsc::{self, Receiver};
 use std::thread;
 
@@ -21,7 +21,11 @@ struct End {
 
 impl End {
     fn start(side: Side, transport: UnixStream) -> Self {
-        let channel = Arc::new(Channel::new(side, Transport::duplex(transport)).unwrap());
+        Self::on(side, Transport::duplex(transport))
+    }
+
+    fn on(side: Side, transport: Transport) -> Self {
+        let channel = Arc::new(Channel::new(side, transport).unwrap());
         let ((arrivals, accepted), (reports, events)) = (mpsc::channel(), mpsc::channel());
         let carried = channel.clone();
         thread::spawn(move || {
@@ -108,6 +112,51 @@ fn streams_lose_and_repeat_nothing_when_the_transport_is_replaced() {
         }
         assert_eq!(rest_of(&near), b"");
     });
+}
+
+#[test]
+fn what_goes_by_a_lane_keeps_its_place_in_the_stream() {
+    let kinds: [fn(UnixStream) -> Transport; 2] = [Transport::duplex, Transport::lifelong];
+    for kind in kinds {
+        let (host, guest) = UnixStream::pair().unwrap();
+        let (host, guest) = (End::start(Side::Host, host), End::on(Side::Guest, kind(guest)));
+        let (viewer, mut session) = host.open(Target::Door, &guest);
+        let data = pattern(6 << 20);
+        let expected = [&b"before"[..], &data, b"after"].concat();
+        thread::spawn(move || {
+            session.write_all(b"before")?;
+            let mut lane = lane::open(&session)?;
+            data.chunks(70_001).try_for_each(|chunk| lane.write_all(chunk))?;
+            drop(lane);
+            session.write_all(b"after")
+        });
+        assert!(rest_of(&viewer) == expected);
+    }
+}
+
+#[test]
+fn connections_past_the_limit_wait_their_turn_and_hold_up_no_hook() {
+    crate::raise_open_files_limit();
+    let ((host, guest), folder) = (connected(), tempfile::tempdir().unwrap());
+    let [hooks, proxy] = [0, 1].map(|index| {
+        let path = folder.path().join(index.to_string());
+        let listener = UnixListener::bind(&path).unwrap().into();
+        let take = |listener: &OwnedFd| Ok(rustix::net::accept(listener)?);
+        guest.channel.admit(Target::Service(index), listener, take).unwrap();
+        path
+    });
+    let call = |path, words: &[u8]| {
+        let mut caller = UnixStream::connect(path).unwrap();
+        caller.write_all(words).and_then(|()| caller.shutdown(Shutdown::Write)).unwrap();
+        caller
+    };
+    let next = || host.accepted.recv_timeout(PATIENCE).unwrap();
+    let open = (0..MAX_STREAMS - KEPT_FOR_HOOKS).map(|_| (call(&proxy, b""), next()));
+    let open: Vec<_> = open.collect();
+    let _callers = (call(&proxy, b"late"), call(&hooks, b"hook"));
+    assert_eq!(rest_of(&next()), b"hook");
+    drop(open);
+    assert_eq!(rest_of(&next()), b"late");
 }
 
 #[test]

@@ -11,6 +11,8 @@ pub trait Door: Send + Sync {
     fn accept(&self) -> io::Result<UnixStream>;
     /// Lets the gateway answer on the sandbox's listening sockets.
     fn hand_over(&self, stream: &UnixStream, sockets: &[BorrowedFd]) -> io::Result<()>;
+    /// Whether its streams can be given a [lane](crate::channel::lane).
+    fn has_lanes(&self) -> bool;
     /// Makes what a command wrote outlast the sandbox, before the host hears that it has ended.
     fn settle(&self);
     /// To the host, the sandbox has then stopped.
@@ -26,6 +28,10 @@ impl Door for UnixListener {
 
     fn hand_over(&self, stream: &UnixStream, sockets: &[BorrowedFd]) -> io::Result<()> {
         handover::send(stream, sockets)
+    }
+
+    fn has_lanes(&self) -> bool {
+        false
     }
 
     fn settle(&self) {}

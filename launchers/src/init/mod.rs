@@ -220,7 +220,8 @@ impl Init {
             return Err(SpawnError::MainSessionRuns);
         }
         let (handles, output) = spawn::spawn(run, &self.children)?;
-        let session = Arc::new(Session::new(handles, &self.children, run));
+        let session =
+            Arc::new(Session::new(handles, &self.children, run, self.sockets.door.has_lanes()));
         state.sessions += 1;
         state.untold += 1;
         if run.main {

@@ -14,13 +14,16 @@ use rustix::process::{Pid, Signal};
 use super::children::{Change, Children};
 use super::groups;
 use super::spawn::{self, Handles, Output};
-use super::viewer::Viewer;
+use super::viewer::{Label, Viewer};
+use crate::channel::lane;
 use crate::lock;
 use crate::log::Log;
 use crate::wire::{self, CHUNK_BYTES, INPUT_WINDOW, Input, Reply, Run, WindowSize, frame};
 
 /// As much as a pipe can hold, so all that a command can have written before it ended.
 const MAX_PENDING_BYTES: usize = 1 << 20;
+/// A command that has written so much at once is likely to write much more.
+const BULK_BYTES: usize = CHUNK_BYTES / 2;
 
 pub struct Session {
     pid: Pid,
@@ -30,6 +33,8 @@ pub struct Session {
     viewer: Viewer,
     /// It goes on when its viewer leaves.
     lasts: bool,
+    /// Its output is on pipes, and no log has to see it.
+    may_take_lane: bool,
     interrupted: AtomicBool,
 }
 
@@ -41,14 +46,15 @@ enum Stdin {
 }
 
 /// One of the command's outputs, and how to label what it gives.
-type Source = (File, fn(Vec<u8>) -> Reply);
+type Source = (File, Label);
 
 impl Session {
-    pub fn new(handles: Handles, children: &'static Children, run: &Run) -> Self {
+    pub fn new(handles: Handles, children: &'static Children, run: &Run, has_lanes: bool) -> Self {
         Self {
             pid: handles.pid,
             children,
             lasts: run.main && (run.detached || handles.terminal.is_some()),
+            may_take_lane: has_lanes && !run.main && handles.terminal.is_none(),
             terminal: handles.terminal,
             stdin: Mutex::new(handles.stdin.map_or(Stdin::Closed, Stdin::Unused)),
             viewer: Viewer::new(run.main.then(Log::open)),
@@ -97,11 +103,15 @@ impl Session {
             let mut waits = vec![PollFd::new(&output.changes, PollFlags::IN)];
             waits.extend(sources.iter().map(|(file, _)| PollFd::new(file, PollFlags::IN)));
             let _ = poll(&mut waits, None);
-            let changed = waits.first().is_some_and(|wait| !wait.revents().is_empty());
+            let ready: Vec<_> = waits.iter().map(|wait| !wait.revents().is_empty()).collect();
+            let (changed, mut ready) = (ready[0], ready[1..].iter());
 
             // What the command wrote before it changed goes out before the news of that.
-            let budget = if changed { MAX_PENDING_BYTES } else { 1 };
-            sources.retain(|source| self.relay_pending(source, &mut buffer, budget));
+            sources.retain(|source| match (changed, ready.next()) {
+                (true, _) => self.relay_pending(source, &mut buffer),
+                (false, Some(true)) => self.relay(source, &mut buffer).is_some(),
+                (false, _) => true,
+            });
             match changed.then(|| Change::read(&output.changes)) {
                 None => {}
                 Some(Ok(Change::Suspended)) => self.viewer.send(&Reply::Suspended),
@@ -115,8 +125,7 @@ impl Session {
     }
 
     pub fn finish(&self, status: u8) {
-        self.viewer.send(&Reply::Exited(status));
-        self.viewer.disconnect();
+        self.viewer.dismiss(&Reply::Exited(status));
         *lock(&self.stdin) = Stdin::Closed;
     }
 
@@ -124,18 +133,31 @@ impl Session {
         Reply::Started { terminal: self.terminal.is_some() }
     }
 
-    /// Relays what can be read without waiting, up to about `budget` bytes. False at the end.
-    fn relay_pending(&self, (file, label): &Source, buffer: &mut [u8], budget: usize) -> bool {
-        let is_ready =
-            || poll(&mut [PollFd::new(file, PollFlags::IN)], Some(&Timespec::default())) == Ok(1);
+    /// Relays all that can be read without waiting. False at the end.
+    fn relay_pending(&self, source: &Source, buffer: &mut [u8]) -> bool {
+        let now = Timespec::default();
+        let is_ready = || poll(&mut [PollFd::new(&source.0, PollFlags::IN)], Some(&now)) == Ok(1);
         let mut relayed = 0;
-        while relayed < budget && is_ready() {
-            // A terminal's end of input is an error.
-            let Ok(length @ 1..) = (&*file).read(buffer) else { return false };
-            self.viewer.send(&label(buffer[..length].to_vec()));
+        while relayed < MAX_PENDING_BYTES && is_ready() {
+            let Some(length) = self.relay(source, buffer) else { return false };
             relayed += length;
         }
         true
+    }
+
+    /// Relays some of what a source that is ready has, and says how much. `None` at the end.
+    fn relay(&self, (file, label): &Source, buffer: &mut [u8]) -> Option<usize> {
+        if let Some(length) = self.viewer.show_by_lane(*label, file) {
+            return Some(length);
+        }
+        // A terminal's end of input is an error.
+        let Ok(length @ 1..) = (&*file).read(buffer) else { return None };
+        self.viewer.show(*label, &buffer[..length]);
+        if self.may_take_lane && length >= BULK_BYTES {
+            lane::widen(file);
+            self.viewer.take_lane();
+        }
+        Some(length)
     }
 
     /// Deals with the processes that an ended command left holding its outputs.

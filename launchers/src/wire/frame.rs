@@ -10,8 +10,19 @@ pub const HEADER_BYTES: usize = 4;
 pub const MAX_BYTES: usize = 8 << 20;
 
 pub fn encode(message: &impl Serialize) -> io::Result<Vec<u8>> {
-    let mut frame = postcard::to_extend(message, vec![0; HEADER_BYTES]).map_err(invalid)?;
-    let length = u32::try_from(frame.len() - HEADER_BYTES).map_err(invalid)?;
+    with_header(postcard::to_extend(message, vec![0; HEADER_BYTES]).map_err(invalid)?, 0)
+}
+
+/// The start of the frame of a message that ends in `length` bytes, which can then follow uncopied.
+pub fn encode_head<T: Serialize>(message: fn(Vec<u8>) -> T, length: usize) -> io::Result<Vec<u8>> {
+    let mut head = encode(&message(Vec::new()))?;
+    // It ends in the length of nothing.
+    head.pop();
+    with_header(postcard::to_extend(&length, head).map_err(invalid)?, length)
+}
+
+fn with_header(mut frame: Vec<u8>, following: usize) -> io::Result<Vec<u8>> {
+    let length = u32::try_from(frame.len() - HEADER_BYTES + following).map_err(invalid)?;
     frame[..HEADER_BYTES].copy_from_slice(&length.to_le_bytes());
     Ok(frame)
 }
@@ -66,6 +77,13 @@ mod tests {
             let frame = encode(&Reply::Stdout(data.clone())).unwrap();
             prop_assert!(matches!(read(&frame[..]), Ok(Reply::Stdout(read)) if read == data));
             prop_assert!(read::<Reply>(&frame[..cut.index(frame.len())]).is_err());
+        }
+
+        #[test]
+        fn a_head_and_its_bytes_are_the_frame(length in 0..40_000_usize) {
+            let data = vec![7; length];
+            let frame = [encode_head(Reply::Stderr, length).unwrap(), data.clone()].concat();
+            prop_assert!(frame == encode(&Reply::Stderr(data)).unwrap());
         }
     }
 }

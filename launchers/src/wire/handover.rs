@@ -33,9 +33,14 @@ pub fn send(stream: impl AsFd, sockets: &[BorrowedFd]) -> io::Result<()> {
 }
 
 pub fn receive(stream: impl AsFd) -> io::Result<Vec<OwnedFd>> {
+    Ok(receive_after(stream, &mut [0])?.1)
+}
+
+/// Reads what was written ahead of any descriptors, and gives its length with those.
+pub fn receive_after(stream: impl AsFd, buffer: &mut [u8]) -> io::Result<(usize, Vec<OwnedFd>)> {
     let mut space = [MaybeUninit::uninit(); SPACE];
     let mut control = RecvAncillaryBuffer::new(&mut space);
-    recvmsg(stream, &mut [IoSliceMut::new(&mut [0])], &mut control, RECEIVING)?;
+    let length = recvmsg(stream, &mut [IoSliceMut::new(buffer)], &mut control, RECEIVING)?.bytes;
     let sockets = control.drain().filter_map(|message| match message {
         RecvAncillaryMessage::ScmRights(sockets) => Some(sockets),
         _ => None,
@@ -46,5 +51,6 @@ pub fn receive(stream: impl AsFd) -> io::Result<Vec<OwnedFd>> {
             .iter()
             .try_for_each(|it| rustix::io::fcntl_setfd(it, rustix::io::FdFlags::CLOEXEC))?;
     }
-    Ok(sockets)
+    // A read stops after the byte that carries descriptors.
+    Ok((length.saturating_sub(usize::from(!sockets.is_empty())), sockets))
 }

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 /// Raise it with any change to these types. A guest may outlive the binary that started it.
 pub const VERSION: u32 = 2;
 
-/// The most that one frame of terminal or pipe data holds.
+/// How much terminal or pipe data is read at a time.
 pub const CHUNK_BYTES: usize = 64 << 10;
 /// How many [`Input::Data`] frames may await their [`Reply::InputTaken`]. The bound keeps a command
 /// that reads nothing from holding up the signals behind its input.

@@ -13,7 +13,6 @@ use launchers::log::Log;
 use launchers::tree;
 use launchers::wire::{self, CHUNK_BYTES, Request, frame, handover};
 use rustix::net::{self, AddressFamily, RecvFlags, SocketAddrUnix, SocketType};
-use rustix::process::{Resource, getrlimit, setrlimit};
 
 use super::{Engine, Job, LOCK, Launch, holder};
 use crate::sandbox::drivers::error::{DriverError, Relayed, Result};
@@ -43,9 +42,7 @@ pub fn serve(folder: &Folder) -> Result<()> {
     holder::name(&lock, std::process::id())?;
     let starter = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     rustix::stdio::dup2_stdin(std::fs::File::open("/dev/null")?).map_err(io::Error::from)?;
-    let mut files = getrlimit(Resource::Nofile);
-    files.current = files.maximum;
-    let _ = setrlimit(Resource::Nofile, files);
+    launchers::raise_open_files_limit();
     frame::write(&starter, &())?;
 
     let job = serde_json::from_str(&frame::read::<String>(&starter)?)?;

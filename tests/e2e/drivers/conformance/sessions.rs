@@ -20,7 +20,18 @@ pub fn pipes_carry_every_byte(subject: &Subject) {
         subject.command(&["sandbox", "exec", "box", "sh", "-c", "sleep 1; cat > /tmp/data"]);
     with_input(&mut keep, &data).succeeds();
     let back = subject.command(&["sandbox", "exec", "box", "cat", "/tmp/data"]).output().unwrap();
-    assert_eq!(sha256(back.stdout), sha256(data));
+    assert_eq!(sha256(back.stdout), sha256(&data));
+
+    // Much output takes another way out of the guest, which all that follows has to take too.
+    let script = "echo start; cat /tmp/data; cat /tmp/data >&2; echo end; exit 3";
+    let both = subject.command(&["sandbox", "exec", "box", "sh", "-c", script]).output().unwrap();
+    assert!(both.stdout == [&b"start\n"[..], &data, b"end\n"].concat() && both.stderr == data);
+    assert_eq!(both.status.code(), Some(3));
+    let mut unwanted = started(subject, "echo; exec dd if=/dev/zero bs=65521");
+    unwanted.stdout.take().unwrap().read_exact(&mut vec![0; 4 << 20]).unwrap();
+    assert_eq!(unwanted.wait().unwrap().code(), Some(141));
+    let is_gone = || subject.exec("grep -qa 'bs=6552[1]' /proc/[0-9]*/cmdline").code != Some(0);
+    eventually("a writer ends with its reader", is_gone);
 }
 
 pub fn a_terminal_follows_the_window_and_takes_keys(subject: &Subject) {
