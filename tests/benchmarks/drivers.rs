@@ -68,19 +68,33 @@ impl Drivers {
 
     fn microvm(&self, native_hook: (f64, f64)) {
         let (hook, channel) = self.in_running("microvm", |it| (it.hook(), it.channel(128)));
+        // What the driver adds to the kernel's command line, and a bare machine can have too.
+        let tuning = match &*self.accelerator {
+            "tcg" => "cryptomgr.notests norandmaps tsc=reliable",
+            _ => "cryptomgr.notests",
+        };
         let start = self.bare_machine("start", "true");
-        let contenders = [("defenseclaw", self.start("microvm")), ("QEMU", start())];
+        let contenders = [
+            ("defenseclaw", self.start("microvm")),
+            ("QEMU", start("")),
+            ("QEMU, tuned", start(tuning)),
+        ];
         let contenders = contenders.map(|(name, command)| Contender::new(name, command));
         let title =
             format!("microvm ({}): start a sandbox, run `true`, remove it", self.accelerator);
         race(&title, 7, contenders.into());
         let send = format!("until ls /dev/vport*; do :; done; {} > $(ls /dev/vport*)", zeroes(128));
         let send = self.bare_machine("send", &send);
-        report(hook, native_hook, channel, median_rate(send));
+        report(
+            hook,
+            native_hook,
+            channel,
+            median_rate(|| send("")).max(median_rate(|| send(tuning))),
+        );
     }
 
     /// The same kernel, modules and root disk, with BusyBox as the first process.
-    fn bare_machine(&self, name: &str, command: &str) -> impl Fn() -> Command {
+    fn bare_machine(&self, name: &str, command: &str) -> impl Fn(&str) -> Command {
         let derived = self.beside(".defenseclaw/store/images/v1/derived");
         let derived = fs::read_dir(derived).unwrap().next().unwrap().unwrap().path();
         let folder = self.beside(name);
@@ -102,7 +116,7 @@ impl Drivers {
         let doctor = String::from_utf8(doctor).unwrap();
         let kernel =
             doctor.split_whitespace().find(|word| word.contains("/vmlinuz")).unwrap().to_owned();
-        move || {
+        move |tuning: &str| {
             let processor =
                 if self.accelerator == "tcg" { "max,erms=off,fsrm=off,la57=off" } else { "host" };
             let settings = format!(
@@ -116,7 +130,7 @@ impl Drivers {
             );
             let mut qemu = self.bench.program("qemu-system-x86_64");
             qemu.args(settings.split(' '))
-                .args(["-append", "console=ttyS0 quiet panic=-1 reboot=t"]);
+                .args(["-append", &format!("console=ttyS0 quiet panic=-1 reboot=t {tuning}")]);
             qemu
         }
     }

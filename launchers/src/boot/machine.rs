@@ -50,10 +50,17 @@ pub fn main() -> ! {
     if !process::getpid().is_init() {
         give_up(&io::Error::other("it is not the first process"), || std::process::exit(2));
     }
-    let reached = FreshProcess::claim().and_then(|process| Ok((process, reach_host()?)));
-    let (process, contact) = reached.unwrap_or_else(|error| give_up(&error, power_off));
-    let forked = enter_image(&contact.setup).and_then(|()| {
-        configure(&contact.setup)?;
+    let reached = FreshProcess::claim().and_then(|process| {
+        attach("devtmpfs", "devtmpfs", "/dev", MountFlags::NOSUID, "")?;
+        let tuned = load_modules(tune_kernel)?;
+        let ((contact, image), home) = side_by_side(|| (reach_host(), mount_image()), mount_home)?;
+        Ok((process, contact?, tuned.and(image).and(home)))
+    });
+    let (process, contact, prepared) = reached.unwrap_or_else(|error| give_up(&error, power_off));
+    let forked = prepared.and_then(|()| {
+        enter_image(&contact.setup)?;
+        system::sethostname(contact.setup.hostname.as_bytes())?;
+        sys::clock::set(contact.setup.now).during("set the clock")?;
         process.unshare(UnshareFlags::NEWPID)?;
         process.fork()
     });
@@ -66,39 +73,60 @@ pub fn main() -> ! {
     contact.serve(Habits { returns: None, settle: rustix::fs::sync, end })
 }
 
+/// The kernel checks each module's signature, which takes long enough to be worth a second processor.
+/// That one has the less to load, and does `meanwhile` too.
+fn load_modules(meanwhile: fn() -> io::Result<()>) -> io::Result<io::Result<()>> {
+    let load = |module: &PathBuf| {
+        let loaded = system::finit_module(File::open(module)?, c"", 0);
+        loaded.during(format_args!("load {}", module.display()))
+    };
+    let mut devices = entries(MODULES_DIR)?;
+    devices.sort();
+    let port = devices.iter().position(|it| it.to_string_lossy().ends_with("-virtio_console"));
+    let mut others = devices.split_off(port.map_or(0, |index| index + 1));
+    let try_all = |modules: &mut Vec<_>| modules.retain(|module| load(module).is_err());
+    let beside = || {
+        let done = meanwhile();
+        try_all(&mut others);
+        done
+    };
+    let ((), done) = side_by_side(|| try_all(&mut devices), beside)?;
+    // One that is left needs one from the other list, or fails again.
+    devices.iter().chain(&others).try_for_each(load).map(|()| done)
+}
+
 fn reach_host() -> io::Result<Contact> {
-    attach("devtmpfs", "devtmpfs", "/dev", MountFlags::NOSUID, "")?;
-    let mut modules = entries(MODULES_DIR)?;
-    modules.sort();
-    for module in modules {
-        let loaded = system::finit_module(File::open(&module)?, c"", 0);
-        loaded.during(format_args!("load {}", module.display()))?;
-    }
     // The driver makes the port once QEMU has told it of one, and gives no other sign.
     let is_port = |path: &PathBuf| path.to_string_lossy().starts_with("/dev/vport");
     let deadline = Instant::now() + PORT_PATIENCE;
     while Instant::now() < deadline {
         let port = entries("/dev")?.into_iter().find(is_port);
         if let Some(Ok(port)) = port.map(|port| File::options().read(true).write(true).open(port)) {
-            return Contact::await_on(Transport::duplex(port));
+            return Contact::await_on(Transport::lifelong(port));
         }
         std::thread::sleep(Duration::from_millis(1));
     }
     Err(io::Error::other("the kernel has no driver for virtio-serial"))
 }
 
+fn mount_home() -> io::Result<()> {
+    attach("ext4", HOME_DISK, "/disk", SAFE | MountFlags::NOATIME, "commit=1,noinit_itable")?;
+    fs::create_dir_all("/disk/home")?;
+    chown("/disk/home", Some(USER_ID), Some(USER_ID))
+}
+
+fn mount_image() -> io::Result<()> {
+    attach("erofs", IMAGE_DISK, "/image", SAFE | MountFlags::RDONLY, "")?;
+    attach("tmpfs", "tmpfs", "/top", SAFE, "mode=755")?;
+    ["/top/files", "/top/work"].iter().try_for_each(fs::create_dir_all)?;
+    let layers = "lowerdir=/image,upperdir=/top/files,workdir=/top/work";
+    attach("overlay", "overlay", "/new", SAFE, layers)
+}
+
 /// The root is the image, topped by the generated files, and read-only.
 fn enter_image(setup: &Setup) -> io::Result<()> {
-    attach("erofs", IMAGE_DISK, "/image", SAFE | MountFlags::RDONLY, "")?;
-    attach("ext4", HOME_DISK, "/disk", SAFE | MountFlags::NOATIME, "commit=1,noinit_itable")?;
-    attach("tmpfs", "tmpfs", "/top", SAFE, "mode=755")?;
-    ["/top/files", "/top/work", "/disk/home"].iter().try_for_each(fs::create_dir_all)?;
-    chown("/disk/home", Some(USER_ID), Some(USER_ID))?;
-    let layers = "lowerdir=/image,upperdir=/top/files,workdir=/top/work";
-    attach("overlay", "overlay", "/new", SAFE, layers)?;
-
     // The image may have links in these places, which would lead out of it.
-    for folder in ["/dev", HOME].map(|folder| format!("/new{folder}")) {
+    for folder in ["/dev", "/proc", HOME].map(|folder| format!("/new{folder}")) {
         crate::tree::remove(folder.as_ref())?;
         fs::create_dir(folder)?;
     }
@@ -109,7 +137,6 @@ fn enter_image(setup: &Setup) -> io::Result<()> {
     chroot(".")?;
 
     write_files(&setup.files)?;
-    attach("proc", "proc", "/proc", SAFE, "")?;
     attach("sysfs", "sysfs", "/sys", SAFE | MountFlags::RDONLY, "")?;
     attach("devpts", "devpts", "/dev/pts", MountFlags::NOSUID, "ptmxmode=666,mode=620")?;
     for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
@@ -119,9 +146,8 @@ fn enter_image(setup: &Setup) -> io::Result<()> {
     mount::mount_remount("/", SAFE | MountFlags::RDONLY, "").during("make the root read-only")
 }
 
-fn configure(setup: &Setup) -> io::Result<()> {
-    system::sethostname(setup.hostname.as_bytes())?;
-    sys::clock::set(setup.now).during("set the clock")?;
+fn tune_kernel() -> io::Result<()> {
+    attach("proc", "proc", "/proc", SAFE, "")?;
     sys::network::raise_loopback().during("set up the loopback network")?;
     for (name, value) in SETTINGS {
         fs::write(format!("/proc/sys/{name}"), value).during(format_args!("set {name}"))?;
@@ -131,7 +157,7 @@ fn configure(setup: &Setup) -> io::Result<()> {
 }
 
 fn become_agent() -> io::Result<()> {
-    // Now it shows the new namespace.
+    // Only now does it show the new namespace.
     attach("proc", "proc", "/proc", SAFE, "")?;
     let (user, group) = (Uid::from_raw(USER_ID), Gid::from_raw(USER_ID));
     thread::set_thread_groups(&[])?;
@@ -149,6 +175,17 @@ fn power_off() -> ! {
     rustix::fs::sync();
     let _ = system::reboot(RebootCommand::Restart);
     std::process::exit(1)
+}
+
+/// The second thread is gone when this returns, so the process can still fork.
+fn side_by_side<A, B: Send>(
+    here: impl FnOnce() -> A,
+    beside: impl FnOnce() -> B + Send,
+) -> io::Result<(A, B)> {
+    std::thread::scope(|scope| {
+        let other = std::thread::Builder::new().spawn_scoped(scope, beside)?;
+        Ok((here(), other.join().map_err(|_| io::Error::other("a thread failed"))?))
+    })
 }
 
 fn attach(kind: &str, source: &str, target: &str, flags: MountFlags, data: &str) -> io::Result<()> {

@@ -16,11 +16,11 @@ const WANTED: [&str; 8] = [
     "virtio_pci",
     "virtio_blk",
     "virtio_console",
-    "virtio_rng",
     "crc32c_generic",
     "ext4",
     "erofs",
     "overlay",
+    "virtio_rng",
 ];
 
 pub struct Kernel {

@@ -27,10 +27,20 @@ pub const MACHINE: (&str, &str, &str) = if cfg!(target_arch = "aarch64") {
     ("qemu-system-x86_64", "q35,smm=off,sata=off,smbus=off,vmport=off", "ttyS0")
 };
 
-/// With the first two features Linux copies memory by an instruction that QEMU emulates a byte at a
-/// time, and the third adds a level to every walk of the page tables.
-const EMULATED_PROCESSOR: &str =
-    if cfg!(target_arch = "aarch64") { "max" } else { "max,erms=off,fsrm=off,la57=off" };
+/// On x86, with the first two features Linux copies memory by an instruction that QEMU emulates a byte
+/// at a time, and the third adds a level to every walk of the page tables. On Arm, the standard cipher
+/// for signed pointers would be emulated at every call.
+const EMULATED_PROCESSOR: &str = if cfg!(target_arch = "aarch64") {
+    "max,pauth-impdef=on"
+} else {
+    "max,erms=off,fsrm=off,la57=off"
+};
+/// At a random address, a program would be translated anew each time that it starts. The processors
+/// share one time-stamp counter, and without it every look at the clock goes to a device.
+const EMULATED_KERNEL: &str =
+    if cfg!(target_arch = "aarch64") { "norandmaps" } else { "norandmaps tsc=reliable" };
+/// The self-tests of the kernel's ciphers take a fifth of a boot.
+const KERNEL: &str = "quiet panic=-1 reboot=t cryptomgr.notests";
 
 #[derive(Serialize, Deserialize)]
 pub struct Launch {
@@ -57,9 +67,8 @@ impl Launch {
 
     fn arguments(&self) -> Vec<OsString> {
         let (_, machine, console) = MACHINE;
-        // At a random address, a program would be translated anew each time that it starts.
-        let (processor, layout) = match &*self.accelerator {
-            "tcg" => (EMULATED_PROCESSOR, "norandmaps "),
+        let (processor, tuning) = match &*self.accelerator {
+            "tcg" => (EMULATED_PROCESSOR, EMULATED_KERNEL),
             _ => ("host", ""),
         };
         // A comma in a value is written twice.
@@ -76,10 +85,7 @@ impl Launch {
             ("-display", "none".into()),
             ("-nic", "none".into()),
             ("-serial", format!("file:{CONSOLE_LOG}")),
-            (
-                "-append",
-                format!("console={console} {layout}quiet panic=-1 reboot=t -- {MICROVM_ROLE}"),
-            ),
+            ("-append", format!("console={console} {KERNEL} {tuning} -- {MICROVM_ROLE}")),
             ("-drive", drive("root", &self.root, "readonly=on")),
             ("-device", "virtio-blk-pci,drive=root".into()),
             ("-drive", drive("home", &self.home, "discard=unmap")),
