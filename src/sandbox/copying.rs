@@ -1,9 +1,12 @@
 //! Lets the project's copy be sent and fetched through a sandbox's door.
 
+use std::cell::LazyCell;
 use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
+use std::sync::mpsc;
+use std::thread;
 use std::time::Duration;
 
 use launchers::layout::HOME;
@@ -12,7 +15,7 @@ use launchers::wire::{CHUNK_BYTES, Reply, Run};
 use super::piped::Piped;
 use super::run::new_run;
 use super::{Folder, Record, door};
-use crate::workspace::copy::{self, Copy, Inside, Process};
+use crate::workspace::copy::{self, Copy, Inside, Process, Sent};
 
 /// Git may think for long over a large history before it says anything.
 const PATIENCE: Duration = Duration::from_secs(600);
@@ -27,13 +30,34 @@ pub struct Holder<'a> {
 
 impl Holder<'_> {
     pub fn copy(&self) -> miette::Result<Copy<'_>> {
+        self.copy_through(self)
+    }
+
+    /// Reads the project while `start` starts the sandbox, and then sends the copy.
+    pub fn send_after<T>(
+        &self,
+        start: impl FnOnce() -> miette::Result<T>,
+    ) -> miette::Result<(T, Sent)> {
+        let (outcome, runs) = mpsc::channel();
+        thread::scope(|scope| {
+            let sending = scope.spawn(|| -> miette::Result<_> {
+                let runs = LazyCell::new(Box::new(move || runs.recv().is_ok()) as _);
+                Ok(self.copy_through(&Starting { holder: self, runs })?.send()?)
+            });
+            let started = start().inspect(move |_| _ = outcome.send(()));
+            let sent = sending.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            Ok((started?, sent?))
+        })
+    }
+
+    fn copy_through<'a>(&'a self, inside: &'a dyn Inside) -> miette::Result<Copy<'a>> {
         Ok(Copy::open(copy::Request {
             home: &self.folder.home,
             project: &self.record.project,
             sandbox: self.record.name.as_str(),
             sandbox_folder: self.folder.path(),
             choices: &self.record.options.workspace,
-            inside: self,
+            inside,
         })?)
     }
 }
@@ -55,6 +79,22 @@ impl Inside for Holder<'_> {
             complaint: Vec::new(),
             status: None,
         }))
+    }
+}
+
+/// A sandbox whose commands wait for its start to end.
+struct Starting<'a> {
+    holder: &'a Holder<'a>,
+    runs: LazyCell<bool, Box<dyn FnOnce() -> bool>>,
+}
+
+impl Inside for Starting<'_> {
+    fn workdir(&self) -> PathBuf {
+        self.holder.workdir()
+    }
+
+    fn start(&self, command: Vec<OsString>) -> io::Result<Box<dyn Process>> {
+        if *self.runs { self.holder.start(command) } else { Err(ErrorKind::NotConnected.into()) }
     }
 }
 

@@ -48,13 +48,13 @@ impl Context<'_> {
         self.warn(&shield.warnings);
         let room =
             Room { home: self.home, folder, lock, record, image, shield: &shield, note: self.note };
-        let mut entered = enter(room.open(begun)?, record)?;
-        entered.hidden = shield.hidden;
-        if record.resolved.is_copy {
-            let sent = Holder { folder, record }.copy()?.send()?;
-            self.warn(&sent.warnings);
-            entered.hidden.extend(sent.hidden);
-        }
+        let start = || Ok(enter(room.open(begun)?, record)?);
+        let (mut entered, sent) = match record.resolved.is_copy {
+            true => Holder { folder, record }.send_after(start)?,
+            false => (start()?, copy::Sent::default()),
+        };
+        self.warn(&sent.warnings);
+        entered.hidden = [shield.hidden, sent.hidden].concat();
         Ok(entered)
     }
 

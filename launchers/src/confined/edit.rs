@@ -43,7 +43,7 @@ impl Root {
         mut contents: impl Read,
     ) -> io::Result<()> {
         let owner = owner.filter(|_| rustix::process::geteuid().is_root());
-        let unfinished = OsStr::new(UNFINISHED);
+        let (unfinished, is_new) = (OsStr::new(UNFINISHED), self.is_new);
         match edit {
             Edit::Remove => {
                 self.final_modes.remove(path);
@@ -60,12 +60,16 @@ impl Root {
                 Ok(())
             }
             &Edit::File { mode, modified } => self.at(path, |folder, name| {
+                let unfinished = if is_new { name } else { unfinished };
                 let mut file = create(folder, unfinished)?;
                 let written = io::copy(&mut contents, &mut file).and_then(|_| {
                     give(folder, unfinished, owner)?;
                     fs::fchmod(&file, Mode::from_raw_mode(mode as _))?;
                     file.set_modified(modified)?;
-                    Ok(fs::renameat(folder, unfinished, folder, name)?)
+                    if !is_new {
+                        fs::renameat(folder, unfinished, folder, name)?;
+                    }
+                    Ok(())
                 });
                 written.inspect_err(|_| drop(remove(folder, unfinished)))
             }),

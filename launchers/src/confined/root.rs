@@ -25,6 +25,8 @@ pub struct Root {
     top: OwnedFd,
     /// The modes that folders get when we are done.
     pub(super) final_modes: BTreeMap<PathBuf, u32>,
+    /// We have just made it, so nobody relies on what is in it until we are done.
+    pub(super) is_new: bool,
 }
 
 impl Root {
@@ -39,7 +41,16 @@ impl Root {
             }
             opened => opened?,
         };
-        Ok(Self { top, final_modes })
+        Ok(Self { top, final_modes, is_new: false })
+    }
+
+    /// Makes the folder if it is missing.
+    pub fn create(path: &Path) -> io::Result<Self> {
+        let is_new = !path.exists();
+        std::fs::create_dir_all(path)?;
+        let mut root = Self::open(path)?;
+        root.is_new = is_new;
+        Ok(root)
     }
 
     /// The folder's own status. It is as the agent left it, whatever we had to unlock.

@@ -103,8 +103,7 @@ pub fn main(folder: &Path) -> ExitCode {
 fn serve(folder: &Path) -> io::Result<()> {
     use std::os::fd::AsFd;
 
-    std::fs::create_dir_all(folder)?;
-    let mut root = Root::open(folder)?;
+    let mut root = Root::create(folder)?;
     let mut input = BufReader::with_capacity(CHUNK_BYTES, io::stdin());
     // Not the standard library's handle, which looks for the ends of lines.
     let output = std::fs::File::from(io::stdout().as_fd().try_clone_to_owned()?);

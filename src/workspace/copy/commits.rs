@@ -1,15 +1,16 @@
 //! Moves commits between a copy's checkouts and the project's.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use launchers::confined::Root;
 use serde::{Deserialize, Serialize};
 
-use super::{Copy, Process};
+use super::host::{BRANCHES, Host};
+use super::remote::Remote;
+use super::{Copy, Process, git_dir};
 use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
 use crate::workspace::git::Checkout;
@@ -18,7 +19,6 @@ use crate::workspace::git::objects::Sink;
 use crate::workspace::tree;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
-const BRANCHES: &str = "refs/heads/";
 
 /// Ids by the names of HEAD, branches, tags and the stash.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -57,91 +57,6 @@ impl Refs {
                 .map(|(id, name)| (name.into(), id.into()))
                 .collect(),
         )
-    }
-}
-
-/// Git in one of the project's checkouts.
-pub struct Host(pub Checkout);
-
-impl Host {
-    pub fn git(&self) -> Command {
-        users(&self.0.git_dir)
-    }
-
-    pub fn value(&self, name: &str) -> Option<String> {
-        self.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]).line().ok()
-    }
-
-    fn branch(&self) -> String {
-        self.git().args(["symbolic-ref", "--quiet", "HEAD"]).line().unwrap_or("HEAD".into())
-    }
-
-    fn leads_to(&self, old: &str, new: &str) -> bool {
-        self.git().args(["merge-base", "--is-ancestor", old, new]).bytes().is_ok()
-    }
-
-    /// Fails unless the ref is still `old`.
-    fn set(&self, name: &str, new: &str, old: Option<&str>) -> Result<()> {
-        self.git()
-            .args(["update-ref", "-m", "defenseclaw: pull", "--", name, new, old.unwrap_or("")])
-            .bytes()
-            .map(drop)
-    }
-
-    /// Gives `id` a branch, under this name unless that would lose commits or move a checkout.
-    pub fn keep_on_branch(&self, name: &str, id: &str) -> Result<String> {
-        let full = format!("{BRANCHES}{name}");
-        let worktrees = self.git().args(["worktree", "list", "--porcelain"]).line()?;
-        let is_checked_out =
-            worktrees.lines().any(|line| line.strip_prefix("branch ") == Some(&full));
-        match self.value(&full) {
-            Some(old) if old == id => Ok(name.into()),
-            Some(old) if is_checked_out || !self.leads_to(&old, id) => {
-                self.keep_on_branch(&format!("{name}-{}", &id[..7]), id)
-            }
-            old => self.set(&full, id, old.as_deref()).map(|()| name.into()),
-        }
-    }
-
-    /// Gives one of the agent's refs a place, and says where. The files have been brought already.
-    pub fn take(
-        &self,
-        sandbox: &str,
-        name: &str,
-        id: &str,
-        is_agents_head: bool,
-    ) -> Result<String> {
-        let old = self.value(name);
-        let short = name.strip_prefix(BRANCHES).or(name.strip_prefix("refs/")).unwrap_or(name);
-        if old.as_deref() == Some(id) {
-            return Ok(short.into());
-        }
-        if name == self.branch() {
-            // The index follows, and keeps what the user has staged.
-            let mut follow = self.git();
-            follow.args(["read-tree", "-m", "-i"]).args(&old).arg(id);
-            if is_agents_head
-                && old.as_ref().is_none_or(|old| self.leads_to(old, id))
-                && follow.bytes().is_ok()
-            {
-                return self.set("HEAD", id, old.as_deref()).map(|()| short.into());
-            }
-        } else if old.is_none()
-            && !matches!(name, "HEAD" | "refs/stash")
-            && self.set(name, id, None).is_ok()
-        {
-            return Ok(short.into());
-        }
-        self.keep_apart(sandbox, name, id)
-    }
-
-    /// Keeps one of the agent's refs under a name that says whose it is.
-    pub fn keep_apart(&self, sandbox: &str, name: &str, id: &str) -> Result<String> {
-        let short = name.strip_prefix(BRANCHES).or(name.strip_prefix("refs/")).unwrap_or(name);
-        let commit = self.value(&format!("{id}^{{commit}}"));
-        commit.map_or(Ok(short.into()), |id| {
-            self.keep_on_branch(&format!("dc/{sandbox}-{}", short.replace('/', "-")), &id)
-        })
     }
 }
 
@@ -199,15 +114,30 @@ impl Copy<'_> {
         })
     }
 
-    /// For each checkout that the copy had when it was last collected.
-    pub(super) fn new_commits(&self) -> Result<Vec<News>> {
+    /// Those that have no new commit, which a look at their files tells sooner than a start of git.
+    pub(super) fn untouched_checkouts(&self, remote: &mut Remote) -> io::Result<BTreeSet<PathBuf>> {
+        let mut untouched = BTreeSet::new();
+        for checkout in self.checkouts().filter(|it| self.refs.contains_key(*it)) {
+            if let Some(sent_at) = self.sent_at
+                && git_dir::has_refs_as_sent(remote, &checkout.join(".git"), sent_at)?
+            {
+                untouched.insert(checkout.clone());
+            }
+        }
+        Ok(untouched)
+    }
+
+    /// Those that the copy had when it was last collected.
+    fn checkouts(&self) -> impl Iterator<Item = &PathBuf> {
         let has_git = |entries: &[_]| {
             tree::find(entries, ".git".as_ref()).is_some_and(tree::Entry::is_folder)
         };
-        let checkouts = self.work.folders.iter().filter(|(_, entries)| has_git(entries));
-        let mut all = checkouts
-            .map(|(folder, _)| self.head_inside(folder))
-            .collect::<io::Result<Vec<_>>>()?;
+        self.work.folders.iter().filter(move |(_, entries)| has_git(entries)).map(|it| it.0)
+    }
+
+    pub(super) fn new_commits(&self) -> Result<Vec<News>> {
+        let touched = self.checkouts().filter(|it| !self.untouched.contains(*it));
+        let mut all = touched.map(|it| self.head_inside(it)).collect::<io::Result<Vec<_>>>()?;
         all.retain(|news| !news.changed.is_empty());
         Ok(all)
     }
@@ -240,15 +170,14 @@ impl Copy<'_> {
     pub(super) fn send_commits(&mut self) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
         for (path, known) in self.refs.clone() {
-            let Some(host) = Checkout::at(&beneath(self.request.project, &path)).map(Host) else {
+            let Some(host) = Host::at(self.request.project, &path) else {
                 continue;
             };
             let Some(head) = host.value("HEAD").filter(|head| known.0.get("HEAD") != Some(head))
             else {
                 continue;
             };
-            let old =
-                known.0.get("HEAD").filter(|id| host.value(&format!("{id}^{{commit}}")).is_some());
+            let old = known.0.get("HEAD").filter(|id| host.commit(id).is_some());
             let revisions =
                 format!("{head}\n{}", old.map(|id| format!("^{id}\n")).unwrap_or_default());
             let pack = host

@@ -4,13 +4,15 @@
 //! that they answer is trusted: a lie can cost the agent its own work, and no more.
 
 mod commits;
+mod git_dir;
+mod host;
 mod import;
 mod merge;
 pub mod pull;
 mod remote;
 mod send;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
@@ -18,6 +20,7 @@ use std::path::{Path, PathBuf};
 
 use launchers::confined::Root;
 pub use remote::{Inside, Process};
+pub use send::Sent;
 use serde::{Deserialize, Serialize};
 
 use self::commits::Refs;
@@ -55,6 +58,7 @@ struct Ledger {
     trees: [Blob; 4],
     refs: [Vec<(OsString, Refs)>; 2],
     applied_after: Option<u32>,
+    sent_at: Option<i64>,
 }
 
 /// While this lives, no other command exchanges anything with the sandbox.
@@ -76,6 +80,10 @@ pub struct Copy<'a> {
     unapplied: (Tree, BTreeMap<PathBuf, Refs>),
     /// The undo point that was taken then.
     applied_after: Option<u32>,
+    /// The time that the files of its git directories were given when they were sent, in nanoseconds.
+    sent_at: Option<i64>,
+    /// The checkouts whose refs had not been written since then, when the work was last seen.
+    untouched: BTreeSet<PathBuf>,
 }
 
 fn folder(sandbox_folder: &Path) -> PathBuf {
@@ -105,6 +113,8 @@ impl<'a> Copy<'a> {
             refs: BTreeMap::new(),
             unapplied: Default::default(),
             applied_after: None,
+            sent_at: None,
+            untouched: BTreeSet::new(),
         };
         let file = folder.join(FILE);
         let Some(bytes) = if_present(fs_err::read(&file))? else { return Ok(copy) };
@@ -127,7 +137,7 @@ impl<'a> Copy<'a> {
                 (copy.returned, copy.applied_after) = (copy.base.clone(), None);
             }
         }
-        Ok(Self { is_sent: true, ..copy })
+        Ok(Self { is_sent: true, sent_at: ledger.sent_at, ..copy })
     }
 
     /// What the agent has done that the project does not have.
@@ -157,6 +167,7 @@ impl<'a> Copy<'a> {
         let budget = self.budget();
         read_files(&mut remote, &mut work, &[&self.work, &self.base], &mut self.store, budget)?;
         self.work = work;
+        self.untouched = self.untouched_checkouts(&mut remote)?;
         self.save()?;
         Ok(without_git(self.base.changes(&self.work, &mut self.store)?))
     }
@@ -185,6 +196,7 @@ impl<'a> Copy<'a> {
             trees: [base?, work?, returned?, unapplied?],
             refs,
             applied_after: self.applied_after,
+            sent_at: self.sent_at,
         };
         self.store.flush()?;
         let json = serde_json::to_vec(&ledger).map_err(io::Error::from)?;

@@ -1,21 +1,16 @@
 //! Sends the project into the sandbox: all of it at first, and later what has changed.
 
-use std::io::{self, Read};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use launchers::confined::{Edit, Kind, Root};
+use launchers::confined::{Item, Kind, Root, Status};
 
 use super::commits::Refs;
 use super::merge::merge;
 use super::remote::Remote;
-use super::{Copy, without_git};
-use crate::workspace::error::{Result, if_present};
-use crate::workspace::files::{Files, beneath, list_all};
-use crate::workspace::git::command::alternates;
-use crate::workspace::git::config::Config;
-use crate::workspace::git::private::EXCLUDE_FILE;
-use crate::workspace::git::{Checkout, GitDir, Tracked};
+use super::{Copy, git_dir, without_git};
+use crate::workspace::error::Result;
+use crate::workspace::git::Tracked;
 use crate::workspace::hiding::{Sight, sight};
 use crate::workspace::history::capture::read_files;
 use crate::workspace::history::snapshot::{first_look, look_again};
@@ -61,11 +56,12 @@ impl Copy<'_> {
             if tree.folders.contains_key(path) {
                 // Read first, so that the copy has at least these.
                 self.refs.insert(path.into(), Refs::on_host(checkout)?);
-                send_git_dir(&mut remote, checkout, &path.join(".git"))?;
+                git_dir::send(&mut remote, checkout, &path.join(".git"), changes.modified)?;
             }
         }
         (self.returned, self.base) = (tree.clone(), tree);
-        self.adopt(&mut remote, &changes)?;
+        self.sent_at = Some(changes.nanoseconds());
+        self.adopt(remote, &changes)?;
         self.is_sent = true;
         Ok(sent)
     }
@@ -90,7 +86,7 @@ impl Copy<'_> {
         let mut remote = Remote::open(self.request.inside)?;
         let delivered = self.deliver(&mut remote, merged.changes)?;
         (self.base, self.unapplied, self.applied_after) = (tree, Default::default(), None);
-        self.adopt(&mut remote, &delivered)?;
+        self.adopt(remote, &delivered)?;
         Ok(Sent { hidden, warnings })
     }
 
@@ -107,19 +103,17 @@ impl Copy<'_> {
         let mut findings = Surveyor { project, rules: &self.rules, extras }.survey(tree);
         KnownSecrets::of(home, project).recall(root, tree, &self.rules, &mut findings)?;
         for found in findings {
-            let shown = match found
-                .secrecy
-                .map(|secrecy| sight(root, &found.path, secrecy, tracked))
-            {
-                None | Some(Sight::Itself) => continue,
-                Some(Sight::Nothing) => None,
-                Some(Sight::Committed { contents, .. }) => {
-                    let kept = Kept::Bytes(self.store.add(&mut &contents[..], &[])?);
-                    // So that the real file is never taken for this one.
-                    let status = launchers::confined::Status { changed: 0, ..found.item.status };
-                    Some(Entry { item: launchers::confined::Item { status, ..found.item }, kept })
-                }
-            };
+            let shown =
+                match found.secrecy.map(|secrecy| sight(root, &found.path, secrecy, tracked)) {
+                    None | Some(Sight::Itself) => continue,
+                    Some(Sight::Nothing) => None,
+                    Some(Sight::Committed { contents, .. }) => {
+                        let kept = Kept::Bytes(self.store.add(&mut &contents[..], &[])?);
+                        // So that the real file is never taken for this one.
+                        let status = Status { changed: 0, ..found.item.status };
+                        Some(Entry { item: Item { status, ..found.item }, kept })
+                    }
+                };
             tree.set(&found.path, shown);
             hidden.push(found.path);
         }
@@ -133,31 +127,27 @@ impl Copy<'_> {
     fn deliver(&mut self, remote: &mut Remote, changes: Vec<Change>) -> Result<Delivered> {
         // In the past, so that any write of the agent's gives a file another time.
         let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let modified = Duration::from_secs(seconds.saturating_sub(1));
+        let modified = UNIX_EPOCH + Duration::from_secs(seconds.saturating_sub(1));
         let changes = sendable(changes);
-        restore::apply(
-            remote,
-            &changes,
-            &mut self.store,
-            Owner::AsRecorded,
-            UNIX_EPOCH + modified,
-        )?;
-        Ok(Delivered { changes, modified: modified.as_nanos() as i64 })
+        restore::apply(remote, &changes, &mut self.store, Owner::AsRecorded, modified)?;
+        Ok(Delivered { changes, modified })
     }
 
     /// Notes the statuses that the files just sent have inside, so that they need never be read back.
-    fn adopt(&mut self, remote: &mut Remote, delivered: &Delivered) -> Result<()> {
-        let mut work = look_again(remote, self.request.project, &self.rules, &self.base)?;
+    fn adopt(&mut self, mut remote: Remote, delivered: &Delivered) -> Result<()> {
+        let mut work = look_again(&mut remote, self.request.project, &self.rules, &self.base)?;
         for Change { path, after, .. } in &delivered.changes {
             let is_as_sent = |it: &&Entry| {
-                it.item.kind == Kind::File && it.item.status.modified == delivered.modified
+                it.item.kind == Kind::File && it.item.status.modified == delivered.nanoseconds()
             };
             if let Some((listed, sent)) = work.get(path).filter(is_as_sent).zip(after.as_ref()) {
                 work.set(path, Some(Entry { kept: sent.kept, ..listed.clone() }));
             }
         }
         let budget = self.budget();
-        read_files(remote, &mut work, &[&self.work], &mut self.store, budget)?;
+        read_files(&mut remote, &mut work, &[&self.work], &mut self.store, budget)?;
+        // Its end flushes the sandbox's disk. A file lost before that would count as one deleted.
+        drop(remote);
         self.work = work;
         self.save()
     }
@@ -165,80 +155,16 @@ impl Copy<'_> {
 
 struct Delivered {
     changes: Vec<Change>,
-    modified: i64,
+    modified: SystemTime,
+}
+
+impl Delivered {
+    fn nanoseconds(&self) -> i64 {
+        self.modified.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64
+    }
 }
 
 fn sendable(mut changes: Vec<Change>) -> Vec<Change> {
     changes.retain(|change| change.after.as_ref().is_none_or(|it| it.left_out().is_none()));
     without_git(changes)
-}
-
-/// Makes `target` a whole git directory of its own, whatever the checkout shares on the host.
-fn send_git_dir(remote: &mut Remote, checkout: &Checkout, target: &Path) -> Result<()> {
-    let Checkout { git_dir, common_dir, .. } = checkout;
-    let mut put = |path: &Path, contents: Option<(&mut dyn Read, u32)>| match contents {
-        Some((contents, mode)) => remote.edit(
-            &beneath(target, path),
-            &Edit::File { mode, modified: SystemTime::now() },
-            None,
-            contents,
-        ),
-        None => remote.edit(
-            &beneath(target, path),
-            &Edit::Folder { mode: 0o755 },
-            None,
-            &mut io::empty(),
-        ),
-    };
-    for folder in ["", "info", "refs", "lfs", "objects"] {
-        put(folder.as_ref(), None)?;
-    }
-    let config = Config::of(checkout)?;
-    let own = [common_dir.join("config"), git_dir.join("config.worktree")]
-        .map(|file| config.cleaned(&file));
-    let settings = own.concat() + &config.for_sandbox() + "[core]\n\tbare = false\n";
-    put("config".as_ref(), Some((&mut settings.as_bytes(), 0o644)))?;
-    put(EXCLUDE_FILE.as_ref(), Some((&mut &config.ignored(common_dir)[..], 0o644)))?;
-
-    let mut put_all = |root: &mut Root,
-                       start: &Path,
-                       items: Vec<(PathBuf, launchers::confined::Item)>,
-                       place: &str| {
-        for (rest, item) in items {
-            let path = beneath(place.as_ref(), &rest);
-            if item.kind == Kind::Folder {
-                put(&path, None)?;
-            } else if let Some(mut file) = if_present(root.file(&beneath(start, &rest)))? {
-                put(&path, Some((&mut file, item.status.mode & 0o777)))?;
-            }
-        }
-        io::Result::Ok(())
-    };
-    // Refs before objects, so that a commit made meanwhile cannot be named and missing.
-    let common =
-        GitDir { path: common_dir.into(), has_state: false, used_by: vec![git_dir.into()] };
-    for shared in [common, GitDir { path: git_dir.into(), has_state: true, used_by: Vec::new() }] {
-        let mut root = Root::open(shared.path())?;
-        let tree = shared.list(&mut root, "".as_ref())?;
-        let items =
-            tree.entries().map(|(folder, it)| (folder.join(&it.item.name), it.item.clone()));
-        put_all(&mut root, "".as_ref(), items.collect(), "")?;
-    }
-    let borrowed =
-        alternates(&common_dir.join("objects")).into_iter().map(|folder| (folder, "objects"));
-    for (source, place) in ["objects", "lfs/objects", "hooks"]
-        .map(|it| (common_dir.join(it), it))
-        .into_iter()
-        .chain(borrowed)
-    {
-        let Ok(source) = source.canonicalize() else { continue };
-        let (mut root, start) = (
-            Root::open(source.parent().unwrap_or(&source))?,
-            Path::new(source.file_name().unwrap_or_default()),
-        );
-        let mut items = list_all(&mut root, start)?;
-        items.retain(|(rest, _)| !rest.starts_with("info") && !rest.ends_with("multi-pack-index"));
-        put_all(&mut root, start, items, place)?;
-    }
-    Ok(remote.finish()?)
 }

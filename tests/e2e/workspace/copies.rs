@@ -160,6 +160,23 @@ fn unreturned_work_is_never_deleted(account: Account) {
 }
 
 #[test]
+fn a_ref_alone_is_work_however_it_is_kept() {
+    let world = repository(Account::Ordinary);
+    world.host("git branch deep/er/side");
+    let commit = "$(git commit-tree -m x HEAD^{tree})";
+    for work in [
+        format!("git update-ref refs/heads/deep/er/side {commit}"),
+        format!("git tag new {commit}; git pack-refs --all"),
+        format!("echo {commit} >.git/HEAD"),
+    ] {
+        world.on_copy("box", &work).says("sandbox pull box");
+        world.sandbox("delete box --force").succeeds();
+    }
+    world.on_copy("box", "rm -rf .git; touch .git");
+    world.sandbox("delete box").succeeds();
+}
+
+#[test]
 fn worktrees_submodules_and_new_repositories_come_back() {
     let mut world = repository(Account::Ordinary);
     world.host("git clone -q . ../library; git worktree add -q ../linked; cd ../linked; git -c protocol.file.allow=always submodule add -q $HOME/library lib; git commit -qm sub");
