@@ -51,6 +51,8 @@ fn main() {
                 "{}",
                 json!({ "sandboxes": found.collect::<Vec<_>>(), "next_page_token": "" })
             );
+            let left = read("provisioning").and_then(|text| Some(text.get(1..)?.to_owned()));
+            left.inspect(|left| fs::write(state("provisioning"), left).unwrap());
         }
         ["sandbox", "get", name, "--policy-only"] => {
             println!("{}", read("global-policy").or(read(&format!("{name}.policy"))).unwrap());
@@ -145,6 +147,7 @@ fn image(reference: &str) -> String {
 
 fn phase(name: &str) -> &'static str {
     match docker(&["inspect", "-f", "{{.State.Running}}", name]).trim() {
+        "true" if read("provisioning").is_some_and(|left| !left.is_empty()) => "Provisioning",
         "true" => "Ready",
         _ if state(&format!("{name}.stopped")).exists() => "Stopped",
         _ => "Error",
@@ -195,7 +198,8 @@ fn value<'a>(words: &[&'a str], flag: &str) -> &'a str {
     words[words.iter().position(|&word| word == flag).unwrap() + 1]
 }
 
-/// Tests put `version`, `endpoint`, `global-policy`, `inference` and `restarting` here too.
+/// Tests put `version`, `endpoint`, `global-policy`, `inference` and `restarting` here too, and
+/// `provisioning`, with a letter for each listing that is to show that phase.
 fn state(file: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("OPENSHELL_STANDIN").unwrap()).join(file)
 }

@@ -41,6 +41,15 @@ fn a_sandbox_that_its_gateway_restarted_counts_as_stopped_and_keeps_its_files() 
 }
 
 #[test]
+fn a_stop_waits_for_a_phase_in_which_openshell_allows_it() {
+    let Some(subject) = Subject::new(Setting::Openshell) else { return };
+    subject.start_box(&[]);
+    subject.write(&subject.openshell_state().join("provisioning"), "abc");
+    subject.sandbox("stop box").succeeds();
+    assert!(!subject.docker("ps").stdout.contains(&subject.box_id()));
+}
+
+#[test]
 fn another_version_is_refused() {
     let Some(subject) = Subject::new(Setting::Openshell) else { return };
     subject.write(&subject.openshell_state().join("version"), "0.2.0");

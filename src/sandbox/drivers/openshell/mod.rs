@@ -21,6 +21,10 @@ use crate::image::Store;
 use crate::sandbox::door::Door;
 
 const READY: &str = "Ready";
+/// The only phases in which OpenShell will stop a sandbox.
+const RUNNING: [&str; 2] = [READY, "Stopping"];
+const COMING_UP: [&str; 3] = ["Provisioning", "Starting", "Unknown"];
+const SETTLING_PATIENCE: Duration = Duration::from_secs(20);
 const DELETION_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -42,13 +46,13 @@ pub fn start(room: &Room) -> Result<Door> {
         _ => Place { cli: Cli::for_active_gateway()?, name: format!("dc-{}", room.record.id) },
     };
     relay::await_earlier(room.folder)?;
-    let start = match place.phase()? {
+    let start = match place.settled_phase()? {
         Some(phase) if phase == "Error" && place.cli.is_early => {
             return Err(DriverError::Unstartable(place.name));
         }
         Some(phase) => {
             // Its gateway has started it again, with a guest that waits for a host of its own.
-            if phase == READY {
+            if RUNNING.contains(&&*phase) {
                 place.halt()?;
             }
             vec!["start".into(), place.name.clone()]
@@ -101,9 +105,12 @@ impl Place {
     }
 
     pub fn halt(&self) -> Result<()> {
-        match self.phase()?.as_deref() {
-            None | Some("Stopped" | "Completed" | "Error" | "Deleting") => Ok(()),
-            Some(_) => self.cli.sandbox(&["stop", &self.name]).map(drop),
+        match self.settled_phase()? {
+            Some(phase) if RUNNING.contains(&&*phase) => {
+                self.cli.sandbox(&["stop", &self.name]).map(drop)
+            }
+            // One that never comes up can still be deleted.
+            _ => Ok(()),
         }
     }
 
@@ -113,14 +120,27 @@ impl Place {
             return Ok(());
         }
         self.cli.sandbox(&["delete", &self.name])?;
-        let since = Instant::now();
-        while self.phase()?.is_some() {
-            if since.elapsed() > DELETION_PATIENCE {
-                return Err(DriverError::StillThere(self.name.clone()));
-            }
-            std::thread::sleep(Duration::from_millis(200));
+        match self.phase_after(DELETION_PATIENCE, |_| true)? {
+            Some(_) => Err(DriverError::StillThere(self.name.clone())),
+            None => Ok(()),
         }
-        Ok(())
+    }
+
+    fn settled_phase(&self) -> Result<Option<String>> {
+        self.phase_after(SETTLING_PATIENCE, |phase| COMING_UP.contains(&phase))
+    }
+
+    /// The phase once it is not a passing one, or once `patience` is over.
+    fn phase_after(&self, patience: Duration, passes: fn(&str) -> bool) -> Result<Option<String>> {
+        let since = Instant::now();
+        loop {
+            match self.phase()? {
+                Some(phase) if passes(&phase) && since.elapsed() < patience => {
+                    std::thread::sleep(Duration::from_millis(200));
+                }
+                phase => return Ok(phase),
+            }
+        }
     }
 
     fn phase(&self) -> Result<Option<String>> {

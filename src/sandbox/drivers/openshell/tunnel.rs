@@ -16,7 +16,7 @@ use std::time::Duration;
 use launchers::layout::CHANNEL_PORT;
 use serde::{Deserialize, Serialize};
 
-use super::{Place, READY, policy};
+use super::{COMING_UP, Place, READY, policy};
 use crate::sandbox::drivers::error::{DriverError, Result};
 use crate::sandbox::drivers::programs::last_lines_of;
 use crate::sandbox::drivers::relay::Engine;
@@ -64,7 +64,7 @@ impl Engine for Tunnel {
 
     fn dial(&mut self) -> Result<Option<UnixStream>> {
         match self.launch.place.phase()?.as_deref() {
-            Some(READY | "Provisioning" | "Starting" | "Unknown") => self.open().map(Some),
+            Some(phase) if phase == READY || COMING_UP.contains(&phase) => self.open().map(Some),
             _ => Ok(None),
         }
     }
