@@ -7,6 +7,7 @@ pub mod door;
 pub mod drivers;
 mod environment;
 mod error;
+mod fallback;
 pub mod folder;
 pub mod hook_check;
 pub mod imports;

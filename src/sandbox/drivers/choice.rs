@@ -1,62 +1,18 @@
-//! Chooses a driver for a user who named none, and fits the options to it.
+//! Says which drivers are ready, and fits the options to one.
 
 use super::error::{DriverError, Result};
 use super::placement::Placement;
 use super::{Driver, docker, microvm, openshell};
 use crate::home::Home;
 use crate::image::Base;
-use crate::sandbox::lifecycle::Context;
-use crate::sandbox::run::{Ready, RunRequest};
 use crate::sandbox::{Folder, Options};
 
 /// What is tried after native, in this order.
-const FALLBACKS: [Driver; 2] = if cfg!(target_os = "macos") {
+pub const FALLBACKS: [Driver; 2] = if cfg!(target_os = "macos") {
     [Driver::Microvm, Driver::Docker]
 } else {
     [Driver::Docker, Driver::Microvm]
 };
-
-impl Context<'_> {
-    /// With no driver, a sandbox that is taken up by name keeps its own.
-    pub fn run_on(&self, driver: Option<Driver>, request: &RunRequest) -> miette::Result<Ready> {
-        let folder = request.name.as_ref().map(|name| Folder::of(self.home, name));
-        let named = folder.as_ref().and_then(|folder| folder.read().ok());
-        let stored =
-            named.filter(|record| !record.temporary).map(|it| (it.name, it.options.driver));
-        let folder = folder.filter(|_| stored.is_some());
-        let driver = match (driver, stored) {
-            (Some(wanted), Some((name, driver))) if wanted != driver => {
-                return Err(DriverError::OtherDriver { name, driver }.into());
-            }
-            (wanted, stored) => wanted.or(stored.map(|(_, driver)| driver)),
-        };
-        self.with_driver(driver, |driver| {
-            let mut request = request.clone();
-            driver.fit(&mut request.options, folder.as_ref())?;
-            self.run(request)
-        })
-    }
-
-    /// Native is simply tried, so that asking whether it works costs no start any time.
-    pub fn with_driver<T>(
-        &self,
-        driver: Option<Driver>,
-        attempt: impl Fn(Driver) -> miette::Result<T>,
-    ) -> miette::Result<T> {
-        if let Some(driver) = driver {
-            return attempt(driver);
-        }
-        if cfg!(target_os = "macos") {
-            return attempt(first_fallback(self.home).unwrap_or(FALLBACKS[0]));
-        }
-        attempt(Driver::Native).or_else(|refusal| {
-            let Some(cause) = super::native::refusal(&refusal) else { return Err(refusal) };
-            let Some(next) = first_fallback(self.home) else { return Err(refusal) };
-            (self.note)(&format!("Using the {next} driver, as native does not work here: {cause}"));
-            attempt(next)
-        })
-    }
-}
 
 /// Never one that would send the project to another machine.
 pub fn first_fallback(home: &Home) -> Option<Driver> {
@@ -92,7 +48,7 @@ impl Driver {
     }
 
     /// Only native can show the host's system, and not every driver can mount the project.
-    fn fit(self, options: &mut Options, existing: Option<&Folder>) -> Result<()> {
+    pub fn fit(self, options: &mut Options, existing: Option<&Folder>) -> Result<()> {
         options.driver = self;
         if self != Self::Native && options.base == Base::Host {
             options.base = Base::Pinned;

@@ -20,7 +20,7 @@ use launchers::layout::{BIN_DIR, GUEST_NAME};
 use launchers::wire::Cover;
 use serde::{Deserialize, Serialize};
 
-pub use self::choice::{first_fallback, is_on_chosen_engine};
+pub use self::choice::{FALLBACKS, first_fallback, is_on_chosen_engine};
 pub use self::error::DriverError;
 use super::door::Door;
 use super::folder::Lock;

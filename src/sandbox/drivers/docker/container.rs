@@ -66,10 +66,7 @@ pub fn describe(
     // The alternative is to relabel the user's project.
     security.extend((traits.has_selinux && traits.shares_files).then(|| "label=disable".into()));
     let host_config = HostConfig {
-        network_mode: Some("none".into()),
-        cap_drop: Some(vec!["ALL".into()]),
         security_opt: Some(security),
-        readonly_rootfs: Some(true),
         pids_limit: traits.can_limit_processes.then_some(limits::MAX_TASKS.cast_signed()),
         memory,
         // It counts memory and swap together.
@@ -80,12 +77,7 @@ pub fn describe(
         tmpfs: Some(scratch),
         sysctls: Some(pairs([("net.ipv4.ip_unprivileged_port_start", "0")])),
         extra_hosts: place.volume.as_ref().map(|_| vec![format!("{}:127.0.0.1", room.record.name)]),
-        // The guest is the first process, whatever the engine's default.
-        init: Some(false),
-        // Its output is the channel.
-        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-        auto_remove: Some(true),
-        ..HostConfig::default()
+        ..confined()
     };
     Ok(ContainerCreateBody {
         image: Some(image),
@@ -102,6 +94,21 @@ pub fn describe(
         host_config: Some(host_config),
         ..ContainerCreateBody::default()
     })
+}
+
+/// What every container of ours has.
+pub fn confined() -> HostConfig {
+    HostConfig {
+        network_mode: Some("none".into()),
+        cap_drop: Some(vec!["ALL".into()]),
+        readonly_rootfs: Some(true),
+        // The guest is the first process, whatever the engine's default.
+        init: Some(false),
+        // Its output is for us alone.
+        log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
+        auto_remove: Some(true),
+        ..HostConfig::default()
+    }
 }
 
 /// Only files and folders are mounted, so an engine in a virtual machine does as well as any.

@@ -6,7 +6,7 @@
 use std::io;
 use std::path::Path;
 
-use bollard::models::{ContainerCreateBody, HostConfig, HostConfigLogConfig, Mount};
+use bollard::models::{ContainerCreateBody, HostConfig, Mount};
 use bollard::query_parameters::InspectContainerOptions;
 use futures_util::TryStreamExt;
 use launchers::layout::CONTAINER_COVERS_ROLE;
@@ -14,7 +14,7 @@ use launchers::wire::{Cover, frame};
 use tokio::io::AsyncWriteExt;
 use tokio::time::timeout;
 
-use super::container::bind;
+use super::container::{bind, confined};
 use super::engine::{Client, REQUEST_PATIENCE};
 use super::{Place, connection};
 use crate::sandbox::drivers::error::{DriverError, Result};
@@ -87,16 +87,10 @@ impl Place {
     fn describe_mounter(&self, image: Option<String>, sources: Vec<Mount>) -> ContainerCreateBody {
         let host_config = HostConfig {
             pid_mode: Some(format!("container:{}", self.container)),
-            network_mode: Some("none".into()),
-            cap_drop: Some(vec!["ALL".into()]),
             cap_add: Some(CAPABILITIES.map(String::from).into()),
             security_opt: Some(SECURITY.map(String::from).into()),
-            readonly_rootfs: Some(true),
             mounts: Some(sources),
-            init: Some(false),
-            log_config: Some(HostConfigLogConfig { typ: Some("none".into()), config: None }),
-            auto_remove: Some(true),
-            ..HostConfig::default()
+            ..confined()
         };
         ContainerCreateBody {
             image,
