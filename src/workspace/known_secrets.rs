@@ -9,7 +9,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use launchers::confined::{Item, Root};
+use launchers::confined::{Item, Kind, Root};
 use launchers::wire::frame;
 
 use super::error::{Result, if_present};
@@ -17,8 +17,8 @@ use super::files::replace;
 use super::history;
 use super::rules::{Rules, Secrecy};
 use super::search::search;
-use super::survey::Finding;
-use super::tree::Tree;
+use super::survey::{Extras, Finding};
+use super::tree::{Entry, Tree};
 use crate::home::{Home, create_private_dir};
 
 /// The last known path of each, by its inode. A later entry replaces an earlier one.
@@ -56,18 +56,19 @@ impl KnownSecrets {
         root: &mut Root,
         tree: &Tree,
         rules: &Rules,
+        extras: &mut Extras,
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
         let known = self.read()?;
         let mut present: Vec<(PathBuf, Item)> = Vec::new();
         let mut missing = Vec::new();
         for (&inode, path) in &known {
-            match root.item(path.as_ref())?.filter(|item| item.status.inode == inode) {
-                Some(item) => present.push((path.into(), item)),
-                None => {
-                    missing.extend(Path::new(path).file_name().map(|name| (name.into(), inode)))
-                }
+            // An editor saves it as a new file under the old name.
+            let item = root.item(path.as_ref())?.filter(|item| item.kind == Kind::File);
+            if item.as_ref().is_none_or(|item| item.status.inode != inode) {
+                missing.extend(Path::new(path).file_name().map(|name| (name.into(), inode)));
             }
+            present.extend(item.map(|item| (path.into(), item)));
         }
         present.extend(search(root, tree, &missing, true)?.into_values());
         if !missing.is_empty() {
@@ -75,6 +76,7 @@ impl KnownSecrets {
             replace(&self.file, &encode(&now)?)?;
         }
         for (path, item) in present.into_iter().filter(|(path, _)| !rules.is_unmasked(path)) {
+            mark(&path, rules, extras);
             let secrecy = Some(Secrecy::Certain);
             match findings.binary_search_by(|found| found.path.cmp(&path)) {
                 Ok(at) => findings[at].secrecy = findings[at].secrecy.or(secrecy),
@@ -86,10 +88,28 @@ impl KnownSecrets {
         Ok(())
     }
 
+    /// Adds to `extras` the known secrets in a part of the project that may have been moved.
+    pub fn recognise(&self, tree: &Tree, rules: &Rules, extras: &mut Extras) -> io::Result<()> {
+        let known = self.read()?;
+        for (folder, Entry { item, .. }) in tree.entries().filter(|_| !known.is_empty()) {
+            if known.get(&item.status.inode).is_some_and(|it| Path::new(it).ends_with(&item.name)) {
+                mark(&folder.join(&item.name), rules, extras);
+            }
+        }
+        Ok(())
+    }
+
     fn read(&self) -> io::Result<Known> {
         let bytes = if_present(fs_err::read(&self.file))?.unwrap_or_default();
         let mut rest = &bytes[..];
         Ok(std::iter::from_fn(|| frame::read(&mut rest).ok()).collect())
+    }
+}
+
+/// Has whatever the user saves at `path` hidden too.
+fn mark(path: &Path, rules: &Rules, extras: &mut Extras) {
+    if rules.secrecy(path).is_none() && !rules.is_unmasked(path) {
+        extras.secret.insert(path.into());
     }
 }
 

@@ -163,6 +163,8 @@ pub enum Making {
     Move,
     /// A link to that name, through which it can be created at any later time.
     LinkTarget,
+    /// Nothing new: a file that is there is opened to be written.
+    Change,
 }
 
 /// A mount over a part of the project.

@@ -1,4 +1,4 @@
-//! The system calls that can create a name, and where each has its arguments.
+//! The system calls that can create a name or write a file, and where each has its arguments.
 
 use std::ffi::OsStr;
 use std::io;
@@ -53,6 +53,7 @@ const CALLS: &[(c_long, Shape)] = &[
     (libc::SYS_rename, Shape::Rename((None, 0), (None, 1))),
 ];
 
+const WRITING: i32 = libc::O_CREAT | libc::O_WRONLY | libc::O_RDWR;
 const IS_X86: bool = cfg!(target_arch = "x86_64");
 const RENAMEAT: c_long = if IS_X86 { 264 } else { 38 };
 const AUDIT_ARCH: u32 = if IS_X86 { 0xc000_003e } else { 0xc000_00b7 };
@@ -95,8 +96,8 @@ pub fn filter() -> Vec<sock_filter> {
     for &(call, shape) in CALLS {
         match shape {
             Shape::Open(_, flags) => {
-                let creates = unless(libc::BPF_JSET, libc::O_CREAT as u32, 1);
-                when(call, &[argument(flags), creates, notify, allow]);
+                let writes = unless(libc::BPF_JSET, WRITING as u32, 1);
+                when(call, &[argument(flags), writes, notify, allow]);
             }
             _ => when(call, &[notify]),
         }
@@ -115,6 +116,11 @@ pub fn creations(call: &Call) -> io::Result<Vec<Creation>> {
         read_path(call, call.args[path]).map(|path| Location { folder, path })
     };
     let make = |making, at| locate(at).map(|at| Creation { making, at, from: None });
+    let open = |at, flags: u64| match flags as i32 & WRITING {
+        0 => Ok(Vec::new()),
+        flags if flags & libc::O_CREAT == 0 => make(Making::Change, at).map(|it| vec![it]),
+        _ => make(Making::File, at).map(|it| vec![it]),
+    };
     let rename = |from, to| {
         Ok::<_, io::Error>(Creation { from: Some(locate(from)?), ..make(Making::Move, to)? })
     };
@@ -122,8 +128,8 @@ pub fn creations(call: &Call) -> io::Result<Vec<Creation>> {
         return Ok(Vec::new());
     };
     Ok(match shape {
-        Shape::Make(..) if call.number == libc::SYS_openat2 && !asks_to_create(call)? => Vec::new(),
-        Shape::Open(at, _) => vec![make(Making::File, at)?],
+        Shape::Make(_, at) if call.number == libc::SYS_openat2 => open(at, openat2_flags(call)?)?,
+        Shape::Open(at, flags) => open(at, call.args[flags])?,
         Shape::Make(making, at) => vec![make(making, at)?],
         Shape::Link(at) => vec![make(Making::Move, at)?, make(Making::LinkTarget, (None, 0))?],
         Shape::Rename(from, to) if is_exchange(call) => vec![rename(from, to)?, rename(to, from)?],
@@ -141,10 +147,10 @@ fn is_exchange(call: &Call) -> bool {
 }
 
 /// `openat2` has its flags at the start of a structure.
-fn asks_to_create(call: &Call) -> io::Result<bool> {
+fn openat2_flags(call: &Call) -> io::Result<u64> {
     let mut flags = [0; 8];
     call.read(call.args[2], &mut flags)?;
-    Ok(u64::from_ne_bytes(flags) & libc::O_CREAT as u64 != 0)
+    Ok(u64::from_ne_bytes(flags))
 }
 
 fn read_path(call: &Call, address: u64) -> io::Result<PathBuf> {

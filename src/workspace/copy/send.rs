@@ -101,7 +101,7 @@ impl Copy<'_> {
         let mut hidden = Vec::new();
         let super::Request { home, project, .. } = self.request;
         let mut findings = Surveyor { project, rules: &self.rules, extras }.survey(tree);
-        KnownSecrets::of(home, project).recall(root, tree, &self.rules, &mut findings)?;
+        KnownSecrets::of(home, project).recall(root, tree, &self.rules, extras, &mut findings)?;
         for found in findings {
             let shown =
                 match found.secrecy.map(|secrecy| sight(root, &found.path, secrecy, tracked)) {

@@ -27,7 +27,8 @@ impl Guard {
             let is_skipped =
                 path.ancestors().skip(1).any(|it| self.state.skipped.contains(it.as_os_str()));
             // Such a call changes nothing on the host, and must not make the user's next save the agent's.
-            if is_skipped || self.is_beneath_cover(&path) || (exists && self.has_cover(&path)) {
+            let fails = if exists { self.has_cover(&path) } else { *making == Making::Change };
+            if is_skipped || self.is_beneath_cover(&path) || fails {
                 return Ok(HookReply::Allow);
             }
             if self.surveyor().is_protected(&path) {

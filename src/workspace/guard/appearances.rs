@@ -71,9 +71,9 @@ impl Guard {
             None if is_link => findings.extend(self.uncovered_extras()?),
             None => {}
         }
-        self.deal_with(findings)?;
+        self.deal_with(findings, None)?;
         if is_part {
-            self.check_for_repository(path.parent().unwrap_or(path))?;
+            self.check_for_repository(path.parent().unwrap_or(path), None)?;
         }
         // The user's next save of a secret must not be taken for the agent's.
         if event.what != What::Created && !event.is_folder && !self.surveyor().is_protected(path) {
@@ -119,6 +119,10 @@ impl Guard {
                 _ => {}
             }
         }
+        if is_whole || !self.moved.is_empty() {
+            let known = KnownSecrets::of(&self.home, &self.state.project);
+            known.recognise(&tree, &self.rules, &mut self.state.extras)?;
+        }
         let mut findings = Vec::new();
         for finding in self.surveyor().survey(&tree) {
             let Some(item) = self.project.item(&finding.path)? else { continue };
@@ -135,9 +139,9 @@ impl Guard {
             targets.retain(|target| tree.get(&target.path).is_none());
             findings.extend(targets);
         }
-        self.deal_with(findings)?;
+        self.deal_with(findings, Some(start))?;
         let mut repositories = tree.folders.iter().filter(|(_, entries)| is_repository(entries));
-        repositories.try_for_each(|(folder, _)| self.check_for_repository(folder))
+        repositories.try_for_each(|(folder, _)| self.check_for_repository(folder, Some(start)))
     }
 
     fn skips(&mut self, folder: &Path) -> bool {
@@ -148,7 +152,8 @@ impl Guard {
         self.state.skipped.contains(folder.as_os_str())
     }
 
-    fn deal_with(&mut self, findings: Vec<Finding>) -> Result<()> {
+    /// `scanned` is where the look began, unless an event named the one file.
+    fn deal_with(&mut self, findings: Vec<Finding>, scanned: Option<&Path>) -> Result<()> {
         let mut users = Vec::new();
         for finding in findings {
             let Finding { path, item, .. } = &finding;
@@ -165,7 +170,8 @@ impl Guard {
             };
             let is_new = !self.state.covered.values().any(is_known)
                 && !self.moved.contains(&(item.status.inode, item.status.changed));
-            let is_claimed = self.claims.has(path) || (is_new && self.claims.has_moved_above(path));
+            let is_claimed =
+                self.claims.has(path) || (is_new && self.claims.has_brought(path, scanned));
             let is_in_doubt = is_new
                 && self.claims.may_have(path)
                 && !self.state.covered.contains_key(path.as_os_str());
@@ -194,7 +200,7 @@ impl Guard {
     }
 
     /// Git takes any folder with the right names in it for a repository, and obeys its `config`.
-    fn check_for_repository(&mut self, folder: &Path) -> Result<()> {
+    fn check_for_repository(&mut self, folder: &Path, scanned: Option<&Path>) -> Result<()> {
         let [head, objects, refs, commondir] = REPOSITORY_PARTS.map(|part| folder.join(part));
         let mut has = |path: &Path| self.project.item(path).ok().flatten();
         let is_repository = has(&head).is_some_and(|it| it.kind != Kind::Folder)
@@ -203,7 +209,7 @@ impl Guard {
             return Ok(());
         }
         let is_claimed = |it: &&PathBuf| {
-            self.claims.has(it) || self.claims.has_moved_above(it) || self.claims.may_have(it)
+            self.claims.has(it) || self.claims.has_brought(it, scanned) || self.claims.may_have(it)
         };
         if [&head, &objects, &refs, &commondir].iter().any(is_claimed) {
             return self.put_aside(&head);
@@ -215,7 +221,7 @@ impl Guard {
             secrecy: None,
             is_protected: true,
         });
-        self.deal_with(finding.into_iter().collect())
+        self.deal_with(finding.into_iter().collect(), scanned)
     }
 
     fn uncovered_extras(&mut self) -> io::Result<Vec<Finding>> {

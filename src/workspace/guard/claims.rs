@@ -94,10 +94,16 @@ impl Claims {
         self.recent.iter().any(|(_, named)| named.is_for(path))
     }
 
-    /// Whether the agent moved a folder that holds it.
-    pub fn has_moved_above(&self, path: &Path) -> bool {
-        let moves = self.recent.iter().filter(|(_, named)| named.making == Making::Move);
-        { moves }.any(|(_, named)| path.ancestors().skip(1).any(|folder| named.is_for(folder)))
+    /// Whether it came with a folder that the agent moved: it was found by a look beneath `scanned`,
+    /// which holds that folder, or was being created as the folder moved.
+    pub fn has_brought(&self, path: &Path, scanned: Option<&Path>) -> bool {
+        let claims = || self.recent.iter().map(|(_, named)| named);
+        let is_moved =
+            |folder: &&Path| claims().any(|it| it.making == Making::Move && it.is_for(folder));
+        path.ancestors().skip(1).filter(is_moved).any(|folder| {
+            scanned.is_some_and(|start| folder.starts_with(start))
+                || claims().any(|it| path.file_name() == Some(&it.name))
+        })
     }
 
     /// Whether it could have come about in a way that the witness does not see.

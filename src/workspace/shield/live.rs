@@ -65,7 +65,7 @@ pub fn prepare(
     let configs = it.read_configs(&mut repositories, config.finish());
     let mut findings = it.survey(&tree, &repositories, &configs)?;
     let known_secrets = KnownSecrets::of(home, project);
-    known_secrets.recall(&mut it.root, &tree, &it.rules, &mut findings)?;
+    known_secrets.recall(&mut it.root, &tree, &it.rules, &mut it.state.extras, &mut findings)?;
     PlainFolders::of(&tree, &findings).write(&it.folder)?;
 
     budget::fit(&mut tree, choices.undo_budget.unwrap_or(budget::DEFAULT_BYTES));

@@ -124,7 +124,9 @@ fn a_secret_stays_hidden_in_later_runs_wherever_the_agent_has_moved_its_folder()
 fn the_agents_own_secret_is_visible_until_the_user_fills_it_in() {
     let world = World::new(Account::Ordinary);
     world.start_box(&[]);
-    world.exec("echo KEY= >.env; echo MORE= >>.env").succeeds();
+    world.exec("echo KEY= >.env; echo MORE= >>.env; cp .env draft").succeeds();
+    // Onto a file that is there, it opens without asking to create.
+    world.exec("cp draft .env").succeeds();
     world.judge("ls").succeeds();
     world.exec("cat .env").prints("KEY=\nMORE=\n");
     world.host("echo KEY=hunter2 >.env");
@@ -159,4 +161,34 @@ fn no_chain_of_links_through_the_project_chooses_a_context_folder() {
     world.agent("ln -s ../private docs");
     world.inside(&["--context", "../docs"], "true").exits(1).says("is now a link");
     world.inside(&["--context", "../private"], "true").succeeds();
+}
+
+#[test]
+fn what_the_user_saves_in_a_folder_that_the_agent_has_just_moved_is_the_users() {
+    let world = repository(Account::Ordinary);
+    world.host("echo old >src/.env.old; mkdir .aws; echo old >.aws/config");
+    world.start_box(&[]);
+    world.exec("mv src lib; mv .aws plain").succeeds();
+    world.host(
+        "sed -i s/old/hunter2/ lib/.env.old plain/config; mkdir lib/new
+         echo hunter2 | tee lib/.env lib/new/.env; echo mine >lib/.envrc",
+    );
+    world.judge("ls").succeeds();
+    let search = "cat lib/.envrc; grep -rl hunter2 . | wc -l";
+    assert_eq!(world.host(search), "mine\n4\n");
+    assert_eq!(world.exec(search).stdout, "mine\n0\n");
+}
+
+#[test]
+fn a_known_secret_stays_hidden_when_an_editor_replaces_it() {
+    let world = World::new(Account::Ordinary);
+    world.host("mkdir .aws; echo hunter2 >.aws/config");
+    world.agent("mv .aws plain");
+    let save = "sed -i s/hunter/hunter2/ plain/config";
+    world.host(save);
+    world.start_box(&[]);
+    assert_eq!(world.exec("cat plain/config").succeeds().stdout, "");
+    world.host(save);
+    world.judge("ls").succeeds();
+    assert_eq!(world.exec("cat plain/config").succeeds().stdout, "");
 }
