@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Seek};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::SystemTime;
 
 use launchers::confined::{Edit, Kind, Root};
 use launchers::tree;
@@ -143,8 +143,7 @@ impl Aside {
     pub(super) fn stop_diverting(&self, since: jiff::Timestamp) -> io::Result<()> {
         for thing in self.things()?.into_iter().filter(|thing| thing.is_diverted) {
             let mark = thing.folder.join(DIVERTED);
-            let age = mark.metadata()?.modified()?.duration_since(UNIX_EPOCH).unwrap_or_default();
-            if age.as_nanos() as i128 >= since.as_nanosecond() {
+            if history::is_since(mark.metadata()?.modified()?, since) {
                 fs_err::remove_file(mark)?;
             }
         }

@@ -8,19 +8,19 @@ use std::path::{Path, PathBuf};
 use launchers::confined::Root;
 use serde::{Deserialize, Serialize};
 
-use super::host::{BRANCHES, Host};
+use super::host::{BRANCHES, Host, STASH};
 use super::remote::Remote;
 use super::{Copy, Process, git_dir};
 use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
-use crate::workspace::git::Checkout;
 use crate::workspace::git::command::{Output, users};
 use crate::workspace::git::objects::Sink;
+use crate::workspace::git::{Checkout, is_id};
 use crate::workspace::tree;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
-/// Ids by the names of HEAD, branches, tags and the stash.
+/// Ids by the names of HEAD, branches, tags and stashes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Refs(pub BTreeMap<String, String>);
 
@@ -36,27 +36,27 @@ pub struct News {
 impl Refs {
     pub fn on_host(checkout: &Checkout) -> Result<Self> {
         // It fails where there is no commit yet.
-        Ok(Self::parse(
-            &users(&checkout.git_dir).args(["show-ref", "--head"]).bytes().unwrap_or_default(),
-        ))
+        Ok(Self::ask(|args| Ok(users(&checkout.git_dir).args(args).bytes().unwrap_or_default()))?)
     }
 
-    fn parse(listing: &[u8]) -> Self {
-        let is_work = |name: &str| {
-            matches!(name, "HEAD" | "refs/stash")
-                || name.starts_with(BRANCHES)
-                || name.starts_with("refs/tags/")
-        };
-        let is_id =
-            |id: &str| matches!(id.len(), 40 | 64) && id.bytes().all(|it| it.is_ascii_hexdigit());
-        let listing = String::from_utf8_lossy(listing);
-        let pairs = listing.lines().filter_map(|line| line.split_once(' '));
-        Self(
-            pairs
-                .filter(|(id, name)| is_id(id) && is_work(name))
-                .map(|(id, name)| (name.into(), id.into()))
-                .collect(),
-        )
+    fn ask(git: impl Fn(&[&str]) -> io::Result<Vec<u8>>) -> io::Result<Self> {
+        let text = |args: &[&str]| git(args).map(|it| String::from_utf8_lossy(&it).into_owned());
+        let (mut refs, mut newest_stash) = (BTreeMap::new(), None);
+        for (id, name) in text(&["show-ref", "--head"])?.lines().filter_map(|it| it.split_once(' '))
+        {
+            if name == "HEAD" || name.starts_with(BRANCHES) || name.starts_with("refs/tags/") {
+                refs.extend(is_id(id).then(|| (name.into(), id.into())));
+            } else if name == STASH {
+                newest_stash = Some(id.to_owned());
+            }
+        }
+        if let Some(newest) = newest_stash {
+            // The others are in its log, where their places shift.
+            let all = text(&["rev-list", "--walk-reflogs", STASH])?;
+            let all = all.lines().chain([&*newest]).filter(|id| is_id(id));
+            refs.extend(all.map(|id| (format!("{STASH}-{}", &id[..7]), id.into())));
+        }
+        Ok(Self(refs))
     }
 }
 
@@ -95,7 +95,7 @@ impl Copy<'_> {
     }
 
     pub(super) fn head_inside(&self, checkout: &Path) -> io::Result<News> {
-        let refs = Refs::parse(&self.ask_git(checkout, &["show-ref", "--head"], b"")?);
+        let refs = Refs::ask(|args| self.ask_git(checkout, args, b""))?;
         let branch = self.ask_git(checkout, &["symbolic-ref", "--quiet", "HEAD"], b"")?;
         let branch = Some(String::from_utf8_lossy(&branch).trim().to_owned())
             .filter(|it| it.starts_with(BRANCHES));
@@ -192,9 +192,17 @@ impl Copy<'_> {
             };
             let is_kept = succeeds(&["index-pack", "--stdin"], &pack)
                 && succeeds(&["update-ref", "refs/remotes/host/HEAD", &head], b"");
-            let has_own = inside.changed.contains_key(&inside.branch);
+            let leads =
+                |from: &str, to: &str| succeeds(&["merge-base", "--is-ancestor", from, to], b"");
+            // The agent's branch moves only if it loses no commit, and is not an older one of the user's.
+            let is_on_the_way = || {
+                leads("HEAD", &head)
+                    && (inside.branch == host.branch() || old.is_some_and(|old| leads(old, "HEAD")))
+            };
             let follows = is_kept
-                && (!has_own || succeeds(&["merge-base", "--is-ancestor", "HEAD", &head], b""))
+                && (inside.head.is_none()
+                    || inside.head.as_ref() == known.0.get("HEAD")
+                    || is_on_the_way())
                 && succeeds(&["reset", "--quiet", "--mixed", &head], b"");
             let refs = &mut self.refs.entry(path.clone()).or_default().0;
             refs.extend(is_kept.then(|| ("HEAD".into(), head.clone())));

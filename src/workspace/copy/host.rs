@@ -9,6 +9,7 @@ use crate::workspace::git::Checkout;
 use crate::workspace::git::command::{Output, users};
 
 pub const BRANCHES: &str = "refs/heads/";
+pub const STASH: &str = "refs/stash";
 
 pub struct Host(pub Checkout);
 
@@ -33,7 +34,7 @@ impl Host {
         self.git().args(["rev-parse", "--verify", "--quiet", "--end-of-options", name]).line().ok()
     }
 
-    fn branch(&self) -> String {
+    pub fn branch(&self) -> String {
         self.git().args(["symbolic-ref", "--quiet", "HEAD"]).line().unwrap_or("HEAD".into())
     }
 
@@ -88,7 +89,8 @@ impl Host {
                 return self.set("HEAD", id, old.as_deref()).map(|()| short.into());
             }
         } else if old.is_none()
-            && !matches!(name, "HEAD" | "refs/stash")
+            && name != "HEAD"
+            && !name.starts_with(STASH)
             && self.set(name, id, None).is_ok()
         {
             return Ok(short.into());

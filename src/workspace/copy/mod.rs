@@ -30,7 +30,7 @@ use super::files::replace;
 use super::history::capture::{Stored, read_files};
 use super::history::snapshot::look_again;
 use super::history::store::{Blob, Extents, Store};
-use super::history::{History, Moment, Versioned};
+use super::history::{History, Versioned};
 use super::review::risks::Risks;
 use super::review::{Line, Review, What};
 use super::rules::Rules;
@@ -78,7 +78,7 @@ pub struct Copy<'a> {
     refs: BTreeMap<PathBuf, Refs>,
     /// The base and refs before work was applied, which an undo on the host makes true again.
     unapplied: (Tree, BTreeMap<PathBuf, Refs>),
-    /// The undo point that was taken then.
+    /// The undo point that was taken when work was last applied.
     applied_after: Option<u32>,
     /// The time that the files of its git directories were given when they were sent, in nanoseconds.
     sent_at: Option<i64>,
@@ -132,7 +132,7 @@ impl<'a> Copy<'a> {
             (refs, (unapplied?.tree, old_refs), ledger.applied_after);
         if let Some(id) = copy.applied_after {
             let history = History::open(copy.request.home, copy.request.project)?;
-            if history.points().iter().any(|it| it.id > id && it.moment == Moment::BeforeUndo) {
+            if history.is_taken_back(id) {
                 (copy.base, copy.refs) = std::mem::take(&mut copy.unapplied);
                 (copy.returned, copy.applied_after) = (copy.base.clone(), None);
             }

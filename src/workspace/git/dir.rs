@@ -1,6 +1,6 @@
 //! The files of a git directory that an agent's work may change.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -35,8 +35,8 @@ const STATE: &[&str] = &[
 ];
 /// There can be thousands, and nothing needs them.
 const NEVER: &str = "logs/refs/remotes";
-const MAX_FILES: usize = 1_000_000;
-const MAX_DEPTH: usize = 32;
+pub(super) const MAX_FILES: usize = 1_000_000;
+pub(super) const MAX_DEPTH: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct GitDir {
@@ -114,6 +114,17 @@ impl GitDir {
     /// Whether the file is, or is the log of, a branch that a worktree outside the project is on.
     /// That is the user's work elsewhere, which neither an agent nor an undo may move.
     pub fn foreign_branches(&self) -> impl Fn(&Path) -> bool + use<> {
+        branches_of(self.foreign_worktrees())
+    }
+
+    /// Whether worktrees outside the project have a say in this file too.
+    pub fn foreign_files(&self) -> impl Fn(&Path) -> bool + use<> {
+        let is_shared = !self.has_state || !self.foreign_worktrees().is_empty();
+        move |path| is_shared && COMMON.iter().any(|part| path.starts_with(part))
+    }
+
+    /// By their git directories.
+    fn foreign_worktrees(&self) -> Vec<PathBuf> {
         let linked =
             std::fs::read_dir(self.path().join("worktrees")).into_iter().flatten().flatten();
         let is_bare = || {
@@ -124,20 +135,44 @@ impl GitDir {
             (self.is_common() && !self.has_state && !is_bare()).then(|| self.path().to_owned());
         let foreign =
             linked.map(|entry| entry.path()).filter(|it| !self.used_by.contains(&it.into()));
-        branches_of(foreign.chain(main).collect())
+        foreign.chain(main).collect()
     }
 
-    /// The same for the project's own worktrees.
+    /// Whether the file is, or is the log of, a branch that one of the project's worktrees is on.
     pub fn own_branches(&self) -> impl Fn(&Path) -> bool + use<> {
         branches_of(self.used_by.iter().map(PathBuf::from).collect())
     }
 }
 
-fn branches_of(git_dirs: Vec<PathBuf>) -> impl Fn(&Path) -> bool {
-    let branch = |git_dir: PathBuf| {
-        let head = std::fs::read_to_string(git_dir.join("HEAD")).ok()?;
-        Some(PathBuf::from(head.strip_prefix("ref: ")?.trim_end()))
+/// Makes a change again if its folder has gone. Git's collector removes those that it finds empty, as
+/// one is that we have only just made.
+pub fn despite_pruning(mut change: impl FnMut() -> io::Result<()>) -> io::Result<()> {
+    match change() {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => change(),
+        changed => changed,
+    }
+}
+
+/// Removes the empty folders above a file that has gone from the git directory at `prefix`. One would
+/// stand in the way of a ref, or look like a rebase under way.
+pub fn remove_emptied(root: &mut Root, prefix: &Path, file: &Path) {
+    let is_needed = |it: &Path| {
+        it.as_os_str().is_empty() || it.parent() == Some("refs".as_ref()) || it == "refs"
     };
+    for folder in file.ancestors().skip(1).take_while(|it| !is_needed(it)) {
+        let _ = root.at(&beneath(prefix, folder), |parent, name| {
+            Ok(rustix::fs::unlinkat(parent, name, rustix::fs::AtFlags::REMOVEDIR)?)
+        });
+    }
+}
+
+/// The ref that a `HEAD` with these contents stands for.
+pub fn branch_in(head: &[u8]) -> Option<PathBuf> {
+    Some(OsStr::from_bytes(head.strip_prefix(b"ref: ")?.trim_ascii_end()).into())
+}
+
+fn branches_of(git_dirs: Vec<PathBuf>) -> impl Fn(&Path) -> bool {
+    let branch = |git_dir: PathBuf| branch_in(&std::fs::read(git_dir.join("HEAD")).ok()?);
     let branches: Vec<_> = git_dirs.into_iter().filter_map(branch).collect();
     move |path| branches.iter().any(|branch| path.strip_prefix("logs").unwrap_or(path) == branch)
 }

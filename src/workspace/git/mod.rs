@@ -11,8 +11,10 @@ pub mod frozen;
 pub mod index;
 mod index_merge;
 mod inert;
+pub mod locks;
 pub mod mirror;
 pub mod objects;
+pub mod packed;
 pub mod private;
 mod tracked;
 
@@ -20,7 +22,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-pub use dir::GitDir;
+pub use dir::{GitDir, branch_in, despite_pruning, remove_emptied};
 use launchers::confined::Kind;
 pub use tracked::{Tracked, Version};
 
@@ -88,6 +90,11 @@ impl Checkout {
             key.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"').into())
         })
     }
+}
+
+/// Whether it is an object's name, in full.
+pub fn is_id(text: impl AsRef<[u8]>) -> bool {
+    matches!(text.as_ref().len(), 40 | 64) && text.as_ref().iter().all(u8::is_ascii_hexdigit)
 }
 
 /// Where a file that holds one path leads.

@@ -12,6 +12,7 @@ use launchers::confined::{Edit, Kind, Root, is_absent};
 use sha2::Digest;
 
 use super::command::{Output, blank};
+use super::despite_pruning;
 use crate::home::Home;
 use crate::workspace::WorkspaceError;
 use crate::workspace::error::{Result, if_present};
@@ -126,20 +127,22 @@ impl Sink<'_> {
         io::copy(&mut file.by_ref().take(MAX_OBJECT_BYTES), &mut copy)?;
         copy.rewind()?;
         if id(&copy).is_ok_and(|id| id == expected) {
-            copy.rewind()?;
             self.add(path, copy)?;
         }
         Ok(())
     }
 
-    fn add(&mut self, path: &Path, contents: impl Read) -> io::Result<()> {
+    fn add(&mut self, path: &Path, mut contents: impl Read + Seek) -> io::Result<()> {
         if self.common_dir.item(path)?.is_some() {
             return Ok(());
         }
-        let status = self.common_dir.status()?;
-        self.common_dir.create_folders(path.parent().unwrap_or(path), Some(status.owner))?;
+        let owner = Some(self.common_dir.status()?.owner);
         let edit = Edit::File { mode: 0o444, modified: SystemTime::now() };
-        self.common_dir.edit(path, &edit, Some(status.owner), contents)
+        despite_pruning(|| {
+            self.common_dir.create_folders(path.parent().unwrap_or(path), owner)?;
+            contents.rewind()?;
+            self.common_dir.edit(path, &edit, owner, &mut contents)
+        })
     }
 }
 

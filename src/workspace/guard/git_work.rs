@@ -10,7 +10,8 @@ use crate::home::Home;
 use crate::workspace::error::{Result, listed};
 use crate::workspace::git::mirror::{Mirror, Outcome, Pair, Step};
 use crate::workspace::git::objects::{Sink, link_all};
-use crate::workspace::history::{note_agents_refs, spare_objects};
+use crate::workspace::history::moves::Moves;
+use crate::workspace::history::spare_objects;
 
 /// In the guard's folder.
 pub const PRIVATE_GIT: &str = "git";
@@ -97,10 +98,9 @@ impl Guard {
                 launchers::tree::remove(&spares)?;
                 link_all(pair.real.path(), &spares)?;
             }
-            if !pair.real.has_state {
-                let exports = steps.iter().filter(|step| step.is_export());
-                let files = exports.map(|step| pair.real.path().join(step.path()));
-                note_agents_refs(&self.home, &self.state.project, files)?;
+            let moves = Moves::of(&self.home, &self.state.project);
+            for step in steps.iter().filter(|step| step.is_export()) {
+                moves.note(pair.real.path(), step.target())?;
             }
             work.last = Outcome::default();
             mirror.carry_out(pair, &steps, &self.rules, &mut work.last)?;

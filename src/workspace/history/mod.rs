@@ -1,15 +1,15 @@
 //! A project's undo points. They belong to the project, and outlast the sandboxes that made them.
 
 pub(super) mod capture;
+pub(super) mod moves;
 pub(super) mod snapshot;
 pub(super) mod store;
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
-use std::os::unix::ffi::OsStringExt;
+use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -36,6 +36,9 @@ pub struct Point {
     /// Those that started from it or made it, the latest first.
     pub sandboxes: Vec<String>,
     pub(super) contents: Contents,
+    /// For the point that an undo took: the one that it then went to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(super) left_for: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, strum::Display)]
@@ -91,26 +94,9 @@ pub(super) fn spare_objects(home: &Home, project: &Path, git_dir: &GitDir) -> Pa
     folder(home, project).join("objects").join(Digest::of(git_dir.path.as_encoded_bytes()).short())
 }
 
-/// Notes files that an agent has changed in a git directory which other worktrees share.
-pub(super) fn note_agents_refs(
-    home: &Home,
-    project: &Path,
-    files: impl Iterator<Item = PathBuf>,
-) -> io::Result<()> {
-    let known = agents_refs(home, project)?;
-    let new = files.filter(|file| !known.contains(file));
-    let lines: Vec<u8> =
-        new.flat_map(|file| [file.into_os_string().into_vec(), vec![0]]).flatten().collect();
-    File::options()
-        .append(true)
-        .create(true)
-        .open(folder(home, project).join("refs"))?
-        .write_all(&lines)
-}
-
-pub(super) fn agents_refs(home: &Home, project: &Path) -> io::Result<BTreeSet<PathBuf>> {
-    let bytes = if_present(fs_err::read(folder(home, project).join("refs")))?.unwrap_or_default();
-    Ok(bytes.split(|&byte| byte == 0).map(|path| OsString::from_vec(path.into()).into()).collect())
+/// Whether a file's time is at or after a point's.
+pub(super) fn is_since(time: SystemTime, point: Timestamp) -> bool {
+    time.duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i128 >= point.as_nanosecond()
 }
 
 /// The project that `start` is in, among those that have a history.
@@ -179,6 +165,15 @@ impl History {
         })
     }
 
+    /// Whether undos and redos have, between them, taken back what came right after this point.
+    pub(super) fn is_taken_back(&self, id: u32) -> bool {
+        let mut present = u32::MAX;
+        for point in self.points().iter().rev().take_while(|point| point.id > id) {
+            present = point.left_for.filter(|_| point.id < present).unwrap_or(present);
+        }
+        present <= id
+    }
+
     pub(super) fn record(
         &mut self,
         moment: Moment,
@@ -187,8 +182,14 @@ impl History {
     ) -> Result<Point> {
         let points = &mut self.ledger.points;
         let id = points.last().map_or(1, |last| last.id + 1);
-        let mut point =
-            Point { id, moment, time: Timestamp::now(), sandboxes: Vec::new(), contents };
+        let mut point = Point {
+            id,
+            moment,
+            time: Timestamp::now(),
+            sandboxes: Vec::new(),
+            contents,
+            left_for: None,
+        };
         // Runs that change nothing must not push out the points of those that did.
         let is_repeat = |last: &mut Point| last.moment == moment && last.contents == point.contents;
         if let Some(same) = points.pop_if(|last| moment == Moment::Start && is_repeat(last)) {

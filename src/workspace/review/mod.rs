@@ -17,7 +17,7 @@ use super::files::{Files, beneath, list_all};
 use super::history::store::Store;
 use super::history::{History, Point};
 use super::tree::{Change, Entry, Reason, Tree};
-use super::undo::Undoing;
+use super::undo::{GitChanges, Undoing};
 
 #[derive(Debug, Default, Serialize)]
 pub struct Review {
@@ -46,6 +46,16 @@ pub enum What {
     Added,
     Changed,
     Deleted,
+}
+
+impl What {
+    fn of<T>(before: &Option<T>, after: &Option<T>) -> Self {
+        match (before, after) {
+            (None, _) => Self::Added,
+            (_, None) => Self::Deleted,
+            _ => Self::Changed,
+        }
+    }
 }
 
 impl Review {
@@ -86,15 +96,10 @@ impl Line {
     }
 
     fn of(change: &Change) -> Self {
-        let what = match (&change.before, &change.after) {
-            (None, _) => What::Added,
-            (_, None) => What::Deleted,
-            _ => What::Changed,
-        };
         Self::new(
             &change.path,
             change.after.as_ref().or(change.before.as_ref()).is_some_and(Entry::is_folder),
-            what,
+            What::of(&change.before, &change.after),
         )
     }
 }
@@ -116,17 +121,19 @@ impl Undoing {
     /// What it does to files, and to git's data.
     pub fn lines(&self, project: &Path) -> (Vec<Line>, Vec<Line>) {
         let mut git = Vec::new();
-        for (git_dir, changes) in &self.git {
+        for GitChanges { git_dir, files, refs } in &self.git {
             let shown = git_dir.path().strip_prefix(project).unwrap_or(git_dir.path());
             let is_news = |it: &&Change| {
-                (it.path.starts_with("refs")
-                    || ["HEAD", "index", "packed-refs", "reftable/tables.list"]
-                        .iter()
-                        .any(|name| it.path == Path::new(name)))
-                    && ![&it.before, &it.after].into_iter().flatten().any(Entry::is_folder)
+                ["HEAD", "index", "reftable/tables.list"]
+                    .iter()
+                    .any(|name| it.path == Path::new(name))
             };
-            let line = |it: &Change| Line::of(&Change { path: shown.join(&it.path), ..it.clone() });
-            git.extend(changes.iter().filter(is_news).map(line));
+            let files =
+                files.iter().filter(is_news).map(|it| (&it.path, What::of(&it.before, &it.after)));
+            let refs = refs.iter().map(|it| (&it.name, What::of(&it.before, &it.after)));
+            git.extend(
+                files.chain(refs).map(|(path, what)| Line::new(&shown.join(path), false, what)),
+            );
         }
         (worth_a_line(&self.files).map(Line::of).collect(), git)
     }
@@ -142,12 +149,9 @@ impl History {
         let things = Aside::of(&self.home, &project).things()?;
         let stand_ins: BTreeSet<_> =
             things.iter().filter(|it| it.is_diverted).map(|it| &it.path).collect();
-        let forwards = |changes: &mut Vec<Change>| {
-            *changes = std::mem::take(changes).into_iter().map(Change::reversed).collect()
-        };
         undoing.files.retain(|change| !stand_ins.contains(&change.path));
-        forwards(&mut undoing.files);
-        undoing.git.iter_mut().for_each(|(_, changes)| forwards(changes));
+        undoing.files = undoing.files.into_iter().map(Change::reversed).collect();
+        undoing.git.iter_mut().for_each(GitChanges::reverse);
 
         let risks = Risks::load(&self.home, &project)?;
         let mut review = Review::of(&undoing.files, &risks, &mut self.store, with_diffs)?;

@@ -215,3 +215,49 @@ fn a_subfolders_patch_applies_in_that_subfolder() {
     world.sandbox("pull box --patch-out ../../work.patch").succeeds();
     assert_eq!(world.host("git apply ../../work.patch; cat main.txt"), "agents\n");
 }
+
+#[test]
+fn every_new_stash_comes_back() {
+    let world = repository(Account::Ordinary);
+    let stash = "for n in $WORDS; do echo $n >README; git stash -q; done";
+    world.host(&format!("WORDS='my own'; {stash}"));
+    world.on_copy("box", &format!("WORDS='one two'; {stash}"));
+    world.sandbox("pull box").succeeds();
+    world.sandbox("delete box").succeeds();
+    let kept = "git rev-parse --branches=dc | sed 's/$/:README/' | xargs git show | sort";
+    assert_eq!(world.host(kept), "one\ntwo\n");
+}
+
+#[test]
+fn refresh_takes_no_commit_from_the_agents_branch() {
+    let returned = "git commit -q --allow-empty -m agents";
+    for (work, head) in [(returned, "agents"), ("git switch -q old", "first")] {
+        let world = repository(Account::Ordinary);
+        world.host("git branch old; git commit -q --allow-empty -m second");
+        world.on_copy("box", work);
+        world.sandbox("pull box --branch").succeeds();
+        world.host("git commit -q --allow-empty -m users");
+        let refreshed = world.on_copy("box", "git log -1 --format=%s").says("host/HEAD");
+        assert_eq!(refreshed.stdout.trim(), head);
+    }
+}
+
+#[test]
+fn only_an_undo_that_reaches_a_pull_takes_it_back() {
+    let world = repository(Account::Ordinary);
+    world.on_copy("box", "echo new >new");
+    world.sandbox("pull box").succeeds();
+    world.sandbox("undo").succeeds();
+    world.sandbox("undo --redo").succeeds();
+    world.host("rm new");
+    world.agent("echo x >>README");
+    world.sandbox("undo").succeeds();
+    world.sandbox("pull box").succeeds().says("nothing new");
+
+    world.on_copy("box", "touch one");
+    world.sandbox("pull box").succeeds();
+    world.on_copy("box", "touch two");
+    world.sandbox("pull box").succeeds();
+    world.sandbox("undo").succeeds();
+    world.sandbox("delete box").exits(1).says("has not been brought back");
+}

@@ -204,3 +204,13 @@ fn what_the_user_stages_while_the_agent_commits_stays_staged() {
     world.judge("ls").succeeds();
     assert_eq!(world.exec(status).stdout, "A  mine\nD  src/main.txt\n");
 }
+
+#[test]
+fn a_rebase_that_runs_commands_goes_on_later_without_them() {
+    let world = repository(Account::Ordinary);
+    world.host(&format!("{COMMIT}; {COMMIT}"));
+    world.inside(&[], "git rebase -x 'touch ran; false' HEAD~2").exits(1);
+    world.host("rm ran; git rebase --continue");
+    world.agent("git rebase --continue");
+    assert_eq!(world.host("git status -sb; git rev-list --count HEAD"), "## main\n3\n");
+}

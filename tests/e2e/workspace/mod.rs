@@ -5,6 +5,7 @@ mod exactness;
 mod frozen;
 mod git;
 mod protection;
+mod refs;
 mod review;
 mod secrets;
 mod undo;

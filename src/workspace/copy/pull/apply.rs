@@ -1,6 +1,7 @@
 //! Merges the work into the project's files, and gives the agent's commits their own refs.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::time::SystemTime;
 
 use launchers::confined::Root;
@@ -15,6 +16,7 @@ use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
 use crate::workspace::git::command::{Output, users};
 use crate::workspace::history::History;
+use crate::workspace::history::moves::Moves;
 use crate::workspace::restore::{self, Owner};
 use crate::workspace::tree::Change;
 
@@ -53,9 +55,9 @@ impl Copy<'_> {
         if !merged.changes.is_empty() || !all_news.is_empty() {
             history.keep_before_pull(sandbox, &self.rules, self.budget())?;
             if self.applied_after.is_none() {
-                self.applied_after = history.points().last().map(|point| point.id);
                 self.unapplied = (self.base.clone(), self.refs.clone());
             }
+            self.applied_after = history.points().last().map(|point| point.id);
         }
         let owner = Owner::Given(root.status()?.owner);
         restore::apply(&mut root, &merged.changes, &mut self.store, owner, SystemTime::now())?;
@@ -72,10 +74,21 @@ impl Copy<'_> {
             };
             for (name, id) in &news.changed {
                 let kept = host.take(sandbox, name, id, *name == news.branch)?;
+                for place in ["refs", "refs/heads"].map(Path::new) {
+                    Moves::of(home, project).note(&host.0.common_dir, &place.join(&kept))?;
+                }
                 self.note_returned(news, name, kept, pulled);
             }
-            pulled.has_diverged |=
-                news.changed.contains_key(&news.branch) && host.value("HEAD") != news.head;
+            match host.value("HEAD").filter(|head| Some(head) == news.head.as_ref()) {
+                Some(head) => drop(
+                    self.refs
+                        .entry(news.checkout.clone())
+                        .or_default()
+                        .0
+                        .insert("HEAD".into(), head),
+                ),
+                None => pulled.has_diverged |= news.changed.contains_key(&news.branch),
+            }
         }
         Ok(())
     }

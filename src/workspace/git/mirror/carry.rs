@@ -9,11 +9,12 @@ use std::path::{Path, PathBuf};
 use launchers::confined::Edit;
 
 use super::indexes::Converted;
-use super::locks::{lock_of, take_lock};
-use super::{INDEX, Mirror, Pair, REAL, Step, read};
+use super::{INDEX, Mirror, PRIVATE, Pair, REAL, Step};
 use crate::digest::Digest;
 use crate::workspace::error::{Result, about};
-use crate::workspace::git::inert::is_inert;
+use crate::workspace::git::inert::defused;
+use crate::workspace::git::locks::{lock_of, take_lock};
+use crate::workspace::git::{despite_pruning, remove_emptied};
 use crate::workspace::rules::Rules;
 
 #[derive(Default)]
@@ -36,14 +37,16 @@ impl Mirror {
         outcome: &mut Outcome,
     ) -> Result<()> {
         let is_foreign = steps.iter().any(Step::is_export).then(|| pair.real.foreign_branches());
+        let is_allowed = |step: &&Step| {
+            !(step.is_export()
+                && is_foreign.as_ref().is_some_and(|is_foreign| is_foreign(&step.path)))
+        };
+        let steps: Vec<_> = steps.iter().filter(is_allowed).collect();
+        self.unpack(pair, REAL, &steps, outcome).map_err(about(pair.real.path()))?;
+        // The agent can make its own side whatever it likes, and has only itself to blame.
+        let _ = self.unpack(pair, PRIVATE, &steps, outcome);
         for step in steps {
-            if step.is_export()
-                && is_foreign.as_ref().is_some_and(|is_foreign| is_foreign(&step.path))
-            {
-                continue;
-            }
-            match self.copy(pair, step, rules, outcome) {
-                // The agent can make its own side whatever it likes, and has only itself to blame.
+            match despite_pruning(|| self.copy(pair, step, rules, outcome)) {
                 Err(_) if !step.is_export() => {}
                 // A ref that cannot exist beside one of the user's, as `a/b` cannot beside `a`.
                 Err(error)
@@ -63,34 +66,27 @@ impl Mirror {
         outcome: &mut Outcome,
     ) -> io::Result<()> {
         let to = 1 - step.from;
-        let source = read(self.side(step.from), &pair.place(step.from, &step.path))?;
+        let source = self.read_shared(pair, step.from, &step.path)?;
         // If it has changed again, we hear of that and come back.
         if source.as_ref().map(|(bytes, _)| Digest::of(bytes)) != step.digest
-            || (step.is_export()
-                && source.as_ref().is_some_and(|(bytes, _)| !is_inert(&step.path, bytes)))
+            || (source.is_none() && self.packed(pair, to)?.get(&step.path).is_some())
         {
             return Ok(());
         }
         let bytes = source.as_ref().map_or(&[][..], |(bytes, _)| bytes);
-        let converted = match *step.path == *INDEX && source.is_some() {
-            true => self.convert_index(pair, step, bytes, rules)?,
-            false => Some(Converted::plain(bytes.into())),
+        let converted = match source {
+            Some(_) if *step.path == *INDEX => self.convert_index(pair, step, bytes, rules)?,
+            Some(_) if step.is_export() => defused(&step.path, bytes).map(Converted::plain),
+            _ => Some(Converted::plain(bytes.into())),
         };
         let Some(Converted { copy, left_behind }) = converted else { return Ok(()) };
         let owner = Some(self.real.status()?.owner);
-        let target = pair.place(to, step.displaced.as_ref().unwrap_or(&step.path));
-        let root = self.side(to);
-        root.create_folders(target.parent().unwrap_or(&target), owner)?;
-        let Some(lock) = take_lock(root, &target)? else {
-            let lock = lock_of(&target);
-            outcome.awaited.extend(lock.file_name().map(Into::into));
-            if to == REAL {
-                outcome.locked = Some(pair.real.path().join(lock));
-            }
-            return Ok(());
-        };
-        let written = (|| {
-            if read(root, &target)?.map(|(bytes, _)| Digest::of(&bytes)) != step.replaces {
+        let name = step.target();
+        let target = pair.place(to, name);
+        self.side(to).create_folders(target.parent().unwrap_or(&target), owner)?;
+        let written = self.under_lock(pair, to, &target, outcome, |mirror| {
+            // A ref that was only packed has gone already.
+            if ![step.replaces, step.digest].contains(&mirror.digest(pair, to, name)?) {
                 return Ok(false);
             }
             // Git compares the index's time with its files', so the time is kept.
@@ -98,18 +94,12 @@ impl Mirror {
                 mode: 0o644,
                 modified: *modified,
             });
-            root.edit(&target, &edit, owner, &copy[..]).map(|()| true)
-        })();
-        root.edit(&lock, &Edit::Remove, None, io::empty())?;
-        // An empty folder would stand in the way of a ref, or look like a rebase under way.
-        let is_needed = |it: &Path| {
-            it.as_os_str().is_empty() || it.parent() == Some("refs".as_ref()) || it == "refs"
-        };
-        let emptied = step.path.ancestors().skip(1);
-        for folder in emptied.take_while(|it| source.is_none() && !is_needed(it)) {
-            let _ = root.edit(&pair.place(to, folder), &Edit::Remove, None, io::empty());
+            mirror.side(to).edit(&target, &edit, owner, &copy[..]).map(|()| true)
+        });
+        if source.is_none() {
+            remove_emptied(self.side(to), &pair.place(to, "".as_ref()), &step.path);
         }
-        match (written?, &step.displaced) {
+        match (written?.unwrap_or(false), &step.displaced) {
             (false, _) => {}
             (true, Some(displaced)) => outcome.notices.push(format!(
                 "You and the agent moved {} at the same time. The agent's commit is at {}.",
@@ -125,7 +115,7 @@ impl Mirror {
                     }
                     digests
                 };
-                pair.agree(&step.path, step.digest.map(by_side));
+                self.agree(pair, &step.path, step.digest.map(by_side))?;
                 outcome.left_behind.extend(left_behind);
                 if *step.path == *INDEX {
                     self.keep_base_index(bytes)?;
@@ -133,5 +123,27 @@ impl Mirror {
             }
         }
         Ok(())
+    }
+
+    /// `None` if git holds the file's lock.
+    pub(super) fn under_lock<T>(
+        &mut self,
+        pair: &Pair,
+        side: usize,
+        file: &Path,
+        outcome: &mut Outcome,
+        change: impl FnOnce(&mut Self) -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        let Some(lock) = take_lock(self.side(side), file)? else {
+            let lock = lock_of(file);
+            outcome.awaited.extend(lock.file_name().map(Into::into));
+            if side == REAL {
+                outcome.locked = Some(pair.real.path().join(lock));
+            }
+            return Ok(None);
+        };
+        let changed = change(self);
+        self.side(side).edit(&lock, &Edit::Remove, None, io::empty())?;
+        changed.map(Some)
     }
 }

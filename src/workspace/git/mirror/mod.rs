@@ -2,20 +2,22 @@
 
 mod carry;
 mod indexes;
-mod locks;
 mod pair;
 mod plan;
+mod refs;
 
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use launchers::confined::{Edit, Root};
+use launchers::confined::{Edit, Root, Status};
 
 pub use self::carry::Outcome;
 use self::pair::Agreed;
 pub use self::pair::Pair;
 pub use self::plan::Step;
+use super::packed::{self, Packed};
 use crate::digest::Digest;
 use crate::home::Home;
 use crate::workspace::error::{Result, if_present};
@@ -36,6 +38,11 @@ pub struct Mirror {
     home: Home,
     /// Has the index that both sides last agreed on.
     base_index: PathBuf,
+    /// Has the refs that were packed at the start.
+    base_packed: PathBuf,
+    first_packed: Option<Arc<Packed>>,
+    /// By side, as last read.
+    packed: [(Option<Status>, Arc<Packed>); 2],
 }
 
 impl Mirror {
@@ -43,8 +50,15 @@ impl Mirror {
     pub fn open(home: &Home, folder: &Path, pair: &Pair) -> io::Result<Option<Self>> {
         let private = Root::open(&folder.join(&pair.top))?;
         let name = Digest::of(pair.real.path.as_encoded_bytes()).short();
-        let base_index = folder.join(format!("index-{name}"));
-        Ok(pair.real.open()?.map(|real| Self { real, private, home: home.clone(), base_index }))
+        Ok(pair.real.open()?.map(|real| Self {
+            real,
+            private,
+            home: home.clone(),
+            base_index: folder.join(format!("index-{name}")),
+            base_packed: folder.join(format!("packed-{name}")),
+            first_packed: None,
+            packed: Default::default(),
+        }))
     }
 
     /// Shows `visit` each folder in which a shared file can change.
@@ -63,14 +77,16 @@ impl Mirror {
     /// Fills a private directory that nobody uses yet.
     pub fn seed(&mut self, pair: &mut Pair, rules: &Rules) -> Result<()> {
         let owner = Some(self.real.status()?.owner);
-        for (folder, entry) in pair.real.list(&mut self.real, "".as_ref())?.entries() {
+        let tree = pair.real.list(&mut self.real, "".as_ref())?;
+        for (folder, entry) in tree.entries() {
             let (path, status) = (folder.join(&entry.item.name), entry.item.status);
             let is_settled = has_settled(status.changed) && has_settled(status.modified);
-            let Some((bytes, modified)) = read(&mut self.real, &path)? else { continue };
-            let mut marked = None;
             if pair.keeps_apart(&path) {
                 continue;
-            } else if *path == *INDEX {
+            }
+            let Some((bytes, modified)) = read(&mut self.real, &path)? else { continue };
+            let mut marked = None;
+            if *path == *INDEX {
                 self.keep_base_index(&bytes)?;
                 marked = pair.mark(&bytes, rules);
             }
@@ -83,6 +99,15 @@ impl Mirror {
             let digest = Digest::of(&bytes);
             let digests = [digest, marked.map_or(digest, |marked| Digest::of(&marked))];
             pair.agreed.insert(path.into(), Agreed { digests, statuses });
+        }
+        // Last, because git may have been moving refs into it meanwhile.
+        let file = Path::new(packed::FILE);
+        if pair.real.is_common()
+            && let Some((bytes, modified)) = read(&mut self.real, file)?
+        {
+            fs_err::write(&self.base_packed, &bytes)?;
+            let edit = Edit::File { mode: 0o644, modified };
+            self.private.edit(&pair.place(PRIVATE, file), &edit, owner, &bytes[..])?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! A real git directory and its likeness, and what they last agreed on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use super::REAL;
 use crate::digest::Digest;
 use crate::workspace::files::beneath;
-use crate::workspace::git::GitDir;
 use crate::workspace::git::frozen::{self, Frozen};
 use crate::workspace::git::index::Index;
+use crate::workspace::git::{GitDir, packed};
 use crate::workspace::rules::Rules;
 
 /// What is stored of a mirror.
@@ -26,6 +26,8 @@ pub struct Pair {
     pub frozen: Option<Frozen>,
     /// Each file as it was when both sides last agreed.
     pub(super) agreed: BTreeMap<OsString, Agreed>,
+    /// The refs that were packed at the start, and have since been removed on both sides.
+    pub(super) unpacked: BTreeSet<OsString>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -45,6 +47,7 @@ impl Pair {
             uses_sha256,
             frozen: None,
             agreed: BTreeMap::new(),
+            unpacked: BTreeSet::new(),
         }
     }
 
@@ -52,7 +55,7 @@ impl Pair {
     pub fn agrees_like(&self, other: &Self) -> bool {
         let [ours, theirs] =
             [self, other].map(|pair| pair.agreed.iter().map(|(path, it)| (path, it.digests)));
-        ours.eq(theirs)
+        ours.eq(theirs) && self.unpacked.len() == other.unpacked.len()
     }
 
     /// Our patterns, beneath the folder of the private tops.
@@ -65,9 +68,9 @@ impl Pair {
         self.frozen.as_ref()?.mark(&Index::parse(users, self.uses_sha256)?, rules)
     }
 
-    /// Whether the sandbox has a file of this name for a purpose of ours.
+    /// Whether each side has a file of this name of its own.
     pub(super) fn keeps_apart(&self, path: &Path) -> bool {
-        self.frozen.is_some() && path == frozen::PATTERNS_FILE
+        path == packed::FILE || (self.frozen.is_some() && path == frozen::PATTERNS_FILE)
     }
 
     pub(super) fn place(&self, side: usize, path: &Path) -> PathBuf {

@@ -27,8 +27,9 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn path(&self) -> &Path {
-        &self.path
+    /// The file that it changes.
+    pub fn target(&self) -> &Path {
+        self.displaced.as_ref().unwrap_or(&self.path)
     }
 
     pub fn is_export(&self) -> bool {
@@ -37,8 +38,7 @@ impl Step {
 
     /// Whether it may leave commits with no ref or log to keep them from git's collector.
     pub fn may_orphan(&self) -> bool {
-        let drops_ref = self.digest.is_none() && self.path.iter().any(|name| name == "refs");
-        self.is_export() && (drops_ref || self.path == Path::new("packed-refs"))
+        self.is_export() && self.digest.is_none() && self.path.iter().any(|name| name == "refs")
     }
 }
 
@@ -51,12 +51,22 @@ impl Mirror {
         if pair.real.has_state && (!real.contains_key(head) || !private.contains_key(head)) {
             return Ok(Vec::new());
         }
-        let known: Vec<PathBuf> = pair.agreed.keys().map(Into::into).collect();
+        let (first, packed) =
+            (self.first_packed()?, [self.packed(pair, REAL)?, self.packed(pair, PRIVATE)?]);
+        let known = pair.agreed.keys().chain(&pair.unpacked).map(PathBuf::from);
+        let known: Vec<_> =
+            known.chain(packed.iter().flat_map(|side| side.differences(&first))).collect();
         let mut steps = Vec::new();
         for path in real.keys().chain(private.keys()).chain(&known).collect::<BTreeSet<_>>() {
-            let now = [real.get(path).copied(), private.get(path).copied()];
-            let base =
-                pair.agreed.get(path.as_os_str()).map_or([None; 2], |it| it.digests.map(Some));
+            let now =
+                [(&real, &packed[REAL]), (&private, &packed[PRIVATE])].map(|(own, packed)| {
+                    own.get(path).copied().or_else(|| packed.get(path).map(Digest::of))
+                });
+            let base = match pair.agreed.get(path.as_os_str()) {
+                Some(agreed) => agreed.digests.map(Some),
+                None if pair.unpacked.contains(path.as_os_str()) => [None; 2],
+                None => [first.get(path).map(Digest::of); 2],
+            };
             let step = |from: usize| Step {
                 path: path.clone(),
                 from,
@@ -66,10 +76,10 @@ impl Mirror {
                 merges: false,
             };
             let is_agents_news = now[PRIVATE] != base[PRIVATE];
-            if now == base || pair.keeps_apart(path) {
+            if now == base {
                 continue;
             } else if now[REAL] == now[PRIVATE] && (is_agents_news || path != INDEX) {
-                pair.agree(path, now[REAL].map(|digest| [digest; 2]));
+                self.agree(pair, path, now[REAL].map(|digest| [digest; 2]))?;
             } else if now[REAL] == base[REAL] {
                 steps.push(step(PRIVATE));
             } else if path == INDEX && is_agents_news && !now.contains(&None) {
@@ -89,9 +99,8 @@ impl Mirror {
                 steps.push(step(REAL));
             }
         }
-        // No ref may vanish on its way into the packed ones, nor a list name what is not there yet.
+        // A removed ref may be in a new one's way, and no list may name what is not there yet.
         steps.sort_by_key(|step| match step.path.to_str() {
-            Some("packed-refs") => 0,
             _ if step.digest.is_none() && !step.path.starts_with("reftable") => 1,
             Some("HEAD" | "index" | "reftable/tables.list") => 3,
             _ if step.digest.is_none() => 4,
@@ -106,6 +115,9 @@ impl Mirror {
         let mut digests = BTreeMap::new();
         for (folder, entry) in tree.entries().filter(|(_, entry)| entry.item.kind == Kind::File) {
             let (path, status) = (folder.join(&entry.item.name), entry.item.status);
+            if pair.keeps_apart(&path) {
+                continue;
+            }
             let place = pair.place(side, &path);
             let agreed = pair.agreed.get_mut(path.as_os_str());
             let digest = match agreed {

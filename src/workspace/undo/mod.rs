@@ -1,17 +1,18 @@
 //! Takes a project back to one of its points. The state that it leaves is kept as a point too.
 
+mod git;
+
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use launchers::confined::{Edit, Kind, Root};
 
+pub use self::git::GitChanges;
 use super::WorkspaceError;
 use super::aside::Aside;
 use super::error::{Result, about};
-use super::git::GitDir;
-use super::git::objects::link_all;
 use super::history::snapshot::{Loaded, Snapshot};
-use super::history::{History, Moment, Point, agents_refs, make_durable, spare_objects};
+use super::history::{History, Moment, Point, make_durable};
 use super::restore::{self, Owner};
 use super::search::search;
 use super::tree::{Change, Entry, Reason, Tree};
@@ -32,7 +33,7 @@ pub enum Target {
 pub struct Undoing {
     pub point: Point,
     pub files: Vec<Change>,
-    pub git: Vec<(GitDir, Vec<Change>)>,
+    pub git: Vec<GitChanges>,
     /// Things that no snapshot could hold, and that are set aside and not deleted.
     pub set_aside: Vec<PathBuf>,
     top_mode: Option<u32>,
@@ -92,7 +93,7 @@ impl History {
             self.ledger.is_restoring = false;
             return self.save().map(|()| undoing);
         }
-        self.keep_before_undo(&now, &newest)?;
+        self.keep_before_undo(point, &now, &newest)?;
 
         let mut root = Root::open(self.project())?;
         let strays = if only.is_empty() {
@@ -104,7 +105,7 @@ impl History {
             self.bring_home(&mut root, &strays, &undoing)?;
             let newest = self.newest();
             now = self.take_again(&then, &newest)?;
-            self.keep_before_undo(&now, &newest)?;
+            self.keep_before_undo(point, &now, &newest)?;
             let rest = self.compare(point, &then, &now, only)?;
             self.restore(&mut root, &rest)?;
             undoing.git = rest.git;
@@ -116,7 +117,7 @@ impl History {
     }
 
     /// After a kill, the first such point is still the one that a redo wants.
-    fn keep_before_undo(&mut self, now: &Snapshot, newest: &Loaded) -> Result<()> {
+    fn keep_before_undo(&mut self, target: &Point, now: &Snapshot, newest: &Loaded) -> Result<()> {
         let is_resumed = std::mem::replace(&mut self.ledger.is_restoring, true);
         let point = self.keep(
             if is_resumed { Moment::DuringUndo } else { Moment::BeforeUndo },
@@ -124,6 +125,10 @@ impl History {
             now,
             newest,
         )?;
+        if let Some(kept) = self.ledger.points.last_mut() {
+            kept.left_for = Some(target.id);
+        }
+        self.save()?;
         Ok(make_durable(&self.files_of(&point))?)
     }
 
@@ -158,20 +163,7 @@ impl History {
             let Some((_, then)) = then.git_dirs.iter().find(|(it, _)| it == git_dir) else {
                 continue;
             };
-            let (is_checked_out, agents) =
-                (git_dir.foreign_branches(), agents_refs(&self.home, self.project())?);
-            let is_ours = git_dir.own_branches();
-            // Where other worktrees keep their refs too, what the user did there since must stay.
-            let is_foreign = |path: &Path| {
-                let file = git_dir.path().join(path);
-                let is_agents =
-                    agents.range(file.clone()..).next().is_some_and(|it| it.starts_with(&file));
-                is_checked_out(path) || !(git_dir.has_state || is_agents || is_ours(path))
-            };
-            let changes = then.tree.changes(now, &mut self.store)?.into_iter();
-            let changes: Vec<_> =
-                changes.filter(|it| !is_foreign(&it.path)).map(Change::reversed).collect();
-            git.extend((!changes.is_empty()).then(|| (git_dir.clone(), changes)));
+            git.extend(self.compare_git(git_dir, [&then.tree, now], point.time)?);
         }
         let mode = then.files.tree.top.mode;
         let top_mode = (only.is_empty() && mode != now.files.top.mode).then_some(mode);
@@ -190,12 +182,7 @@ impl History {
         // A new time has build tools notice, where the old one would make a file seem up to date.
         let now = SystemTime::now();
         restore::apply(root, &undoing.files, &mut self.store, Owner::AsRecorded, now)?;
-        for (git_dir, changes) in &undoing.git {
-            let Some(mut root) = git_dir.open()? else { continue };
-            link_all(&spare_objects(&self.home, self.project(), git_dir), git_dir.path())?;
-            restore::apply(&mut root, changes, &mut self.store, Owner::AsRecorded, now)?;
-        }
-        Ok(())
+        undoing.git.iter().try_for_each(|changes| self.restore_git(changes, now))
     }
 
     /// Moves back what no snapshot holds, and what went along with a folder that the agent renamed.
