@@ -1,7 +1,7 @@
 //! The docker and microvm drivers beside their bare engines: a start, a hook and the channel.
 //!
 //! It starts a Docker engine of its own, which takes root. `DEFENSECLAW_MICROVM_ACCEL` is passed on,
-//! and is `tcg` unless it is set.
+//! and is `tcg` unless it is set. `BENCHMARK_DRIVER` names one of the two, to leave the other out.
 
 #[path = "../e2e/drivers/bases.rs"]
 #[expect(dead_code, reason = "the tests use the rest")]
@@ -41,8 +41,12 @@ pub fn run() {
     fs::write(drivers.beside("base.tar"), base).unwrap();
 
     let native = drivers.in_running("native", |drivers| drivers.hook());
-    drivers.docker(native);
-    if cfg!(target_arch = "x86_64") && find("qemu-system-x86_64").is_some() {
+    let is_wanted = |driver| std::env::var("BENCHMARK_DRIVER").ok().is_none_or(|it| it == driver);
+    if is_wanted("docker") {
+        drivers.docker(native);
+    }
+    if is_wanted("microvm") && cfg!(target_arch = "x86_64") && find("qemu-system-x86_64").is_some()
+    {
         drivers.microvm(native);
     }
 }
@@ -83,18 +87,18 @@ impl Drivers {
         let title =
             format!("microvm ({}): start a sandbox, run `true`, remove it", self.accelerator);
         race(&title, 7, contenders.into());
-        let send = format!("until ls /dev/vport*; do :; done; {} > $(ls /dev/vport*)", zeroes(128));
-        let send = self.bare_machine("send", &send);
-        report(
-            hook,
-            native_hook,
-            channel,
-            median_rate(|| send("")).max(median_rate(|| send(tuning))),
-        );
+        let [raw, piped] = [("send", ""), ("pipe", "| dd bs=64k")].map(|(name, through)| {
+            let send = format!("{} {through} > $(ls /dev/vport*)", zeroes(128));
+            self.bare_machine(name, &format!("until ls /dev/vport*; do :; done; {send}"))
+        });
+        let raw = median_rate(|| raw("")).max(median_rate(|| raw(tuning)));
+        let piped = median_rate(|| piped(tuning));
+        report(hook, native_hook, channel, raw);
+        println!("  The raw transport behind a pipe carries {piped:.0} MB/s\n");
     }
 
     /// The same kernel, modules and root disk, with BusyBox as the first process.
-    fn bare_machine(&self, name: &str, command: &str) -> impl Fn(&str) -> Command {
+    fn bare_machine(&self, name: &str, command: &str) -> impl Fn(&str) -> Command + use<'_> {
         let derived = self.beside(".defenseclaw/store/images/v1/derived");
         let derived = fs::read_dir(derived).unwrap().next().unwrap().unwrap().path();
         let folder = self.beside(name);

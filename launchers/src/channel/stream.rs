@@ -7,13 +7,15 @@ use std::sync::Arc;
 
 use rustix::event::PollFlags;
 use rustix::io::Errno;
-use rustix::net::{Shutdown, shutdown};
+use rustix::net::{Shutdown, shutdown, sockopt};
 
 use super::link::{Kind, Link, violation};
 use super::{Target, Wait, is_transient, lane};
 
 /// The most that an end holds for a stream whose reader has stopped.
 pub const WINDOW_BYTES: usize = 512 << 10;
+/// Only the host opens these, and they carry whole projects.
+const DOOR_WINDOW_BYTES: usize = 1 << 20;
 
 pub struct Stream {
     socket: Arc<OwnedFd>,
@@ -21,6 +23,7 @@ pub struct Stream {
     lane: Option<Arc<OwnedFd>>,
     allows_lane: bool,
     target: Target,
+    window: usize,
     /// How much more the other end has room for.
     credit: usize,
     /// What the socket has yet to take.
@@ -45,12 +48,18 @@ enum Inbound {
 impl Stream {
     pub fn new(socket: OwnedFd, target: Target) -> io::Result<Self> {
         rustix::io::ioctl_fionbio(&socket, true)?;
+        let window = if target == Target::Door { DOOR_WINDOW_BYTES } else { WINDOW_BYTES };
+        if target == Target::Door {
+            // So that a frame is seldom left to wait in the inbox.
+            let _ = sockopt::set_socket_send_buffer_size(&socket, window);
+        }
         Ok(Self {
             socket: Arc::new(socket),
             lane: None,
             allows_lane: false,
             target,
-            credit: WINDOW_BYTES,
+            window,
+            credit: window,
             inbox: VecDeque::new(),
             taken: 0,
             is_sending: true,
@@ -129,7 +138,7 @@ impl Stream {
     }
 
     pub fn receive(&mut self, data: &[u8]) -> io::Result<()> {
-        if self.taken + self.inbox.len() + data.len() > WINDOW_BYTES {
+        if self.taken + self.inbox.len() + data.len() > self.window {
             return Err(violation("it sent more than a stream had room for"));
         }
         if self.inbound == Inbound::Open {
@@ -143,9 +152,9 @@ impl Stream {
 
     pub fn add_credit(&mut self, bytes: u32) -> io::Result<()> {
         self.credit = self.credit.saturating_add(bytes as usize);
-        match self.credit {
-            ..=WINDOW_BYTES => Ok(()),
-            _ => Err(violation("it gave more credit than was spent")),
+        match self.credit <= self.window {
+            true => Ok(()),
+            false => Err(violation("it gave more credit than was spent")),
         }
     }
 
@@ -174,7 +183,7 @@ impl Stream {
 
     /// Tells both sides what has changed, and says whether the stream goes on.
     pub fn settle(&mut self, id: u32, link: &mut Link) -> bool {
-        if self.inbound == Inbound::Open && self.taken >= WINDOW_BYTES / 2 {
+        if self.inbound == Inbound::Open && self.taken >= self.window / 4 {
             link.send(Kind::Credit, id, std::mem::take(&mut self.taken) as u32);
         }
         if self.inbound == Inbound::Ending && self.inbox.is_empty() {

@@ -19,6 +19,7 @@ use crate::sandbox::drivers::relay::{Engine, holder};
 pub const LOCK: &str = "qemu.lock";
 const QEMU_LOG: &str = "qemu.log";
 const CONSOLE_LOG: &str = "console.log";
+const SOCKET_BYTES: usize = 1 << 20;
 
 /// The program, the kind of machine, and its serial console.
 pub const MACHINE: (&str, &str, &str) = if cfg!(target_arch = "aarch64") {
@@ -108,6 +109,8 @@ impl Launch {
 impl Engine for Qemu {
     fn start(&mut self) -> Result<UnixStream> {
         let (ours, theirs) = UnixStream::pair()?;
+        // QEMU writes a page at a time, and stops the port whenever the socket is full.
+        let _ = rustix::net::sockopt::set_socket_send_buffer_size(&theirs, SOCKET_BYTES);
         let lock = holder::lock(LOCK.as_ref())?;
         launchers::tree::remove(CONSOLE_LOG.as_ref())?;
         let mut qemu = Command::new(&self.launch.qemu);
