@@ -60,6 +60,16 @@ pub fn raise_open_files_limit() {
     let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
 }
 
+/// The standard library would splice, which locks a pipe against its reader while it waits.
+#[cfg(unix)]
+fn copy(mut from: impl std::io::Read, mut to: impl std::io::Write) -> std::io::Result<()> {
+    let mut buffer = vec![0; wire::CHUNK_BYTES];
+    while let length @ 1.. = from.read(&mut buffer)? {
+        to.write_all(&buffer[..length])?;
+    }
+    Ok(())
+}
+
 /// Locks a mutex. The guest aborts on a panic, so no lock is ever left half-updated.
 #[cfg(unix)]
 fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {

@@ -9,7 +9,7 @@ use std::process::ExitCode;
 
 use crate::layout::PROXY_PORT;
 use crate::report;
-use crate::wire::{CHUNK_BYTES, Reply, frame};
+use crate::wire::{Reply, frame};
 
 pub const ROLE: &str = "ssh";
 /// On a CONNECT, these ask for a git command and not for a tunnel. [`Reply`] frames come back.
@@ -53,10 +53,7 @@ fn run(args: &[&str]) -> io::Result<u8> {
     }
 
     std::thread::spawn(move || {
-        let mut buffer = vec![0; CHUNK_BYTES];
-        while let Ok(length @ 1..) = io::stdin().read(&mut buffer) {
-            gateway.write_all(&buffer[..length])?;
-        }
+        let _ = crate::copy(io::stdin(), &gateway);
         gateway.shutdown(Shutdown::Write)
     });
     loop {

@@ -1,7 +1,7 @@
 //! The guest as a container's command, under Docker and under OpenShell.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::io::{self, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
@@ -16,6 +16,7 @@ use rustix::process::Signal;
 use super::{Contact, During, Habits, give_up, listen_for_host, returns, write_files};
 use crate::channel::Transport;
 use crate::channel::greeting::Setup;
+use crate::copy;
 use crate::init::groups;
 use crate::layout::{CHANNEL_PORT, GENERATED_DIR, HOME};
 use crate::room::{covers, syscall_filter};
@@ -76,15 +77,6 @@ pub fn attach() -> ExitCode {
         copy(guest, output)
     };
     ExitCode::from(u8::from(join().is_err()))
-}
-
-/// The standard library would splice, which locks a pipe against its reader while it waits.
-fn copy(mut from: impl Read, mut to: impl Write) -> io::Result<()> {
-    let mut buffer = vec![0; 128 << 10];
-    while let length @ 1.. = from.read(&mut buffer)? {
-        to.write_all(&buffer[..length])?;
-    }
-    Ok(())
 }
 
 fn standard_streams() -> io::Result<(File, File)> {

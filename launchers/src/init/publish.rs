@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 
 use rustix::net::{Shutdown, shutdown};
 
-use crate::wire::{CHUNK_BYTES, Reply, frame};
+use crate::wire::{Reply, frame};
 
 pub fn serve(host: &UnixStream, port: u16) -> io::Result<()> {
     // A dev server that listens on `localhost` may have taken either address.
@@ -23,14 +23,7 @@ pub fn serve(host: &UnixStream, port: u16) -> io::Result<()> {
 }
 
 fn carry(mut from: impl Read + AsFd, mut to: impl Write + AsFd) {
-    let mut buffer = vec![0; CHUNK_BYTES];
-    let mut copy = || loop {
-        match from.read(&mut buffer)? {
-            0 => return io::Result::Ok(()),
-            length => to.write_all(&buffer[..length])?,
-        }
-    };
-    if copy().is_ok() {
+    if crate::copy(&mut from, &mut to).is_ok() {
         let _ = shutdown(&to, Shutdown::Write);
     } else {
         // The other direction must not wait for a side that has gone.
