@@ -1,12 +1,12 @@
 //! One thing that an action touches: the unit that rules match.
 
+use std::rc::Rc;
+
 use serde::{Deserialize, Serialize};
 
 use super::Capability;
-
-/// Stands in a command or path for text that is known only at run time. No real argument or file
-/// name can hold this character.
-pub const HOLE: char = '\0';
+pub use super::overlap::HOLE;
+use super::reach::Reach;
 
 /// What a rule's `when` can require of an access.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -104,6 +104,8 @@ pub struct Access {
     pub knowledge: Knowledge,
     pub to_home: Position,
     pub to_project: Position,
+    /// The other paths that a shell's operand may stand for.
+    pub reach: Option<Rc<Reach>>,
 }
 
 impl Access {
@@ -118,6 +120,7 @@ impl Access {
             knowledge: Knowledge::Full,
             to_home: Position::Apart,
             to_project: Position::Apart,
+            reach: None,
         }
     }
 

@@ -3,8 +3,9 @@
 use launchers::layout;
 use memchr::memmem;
 
-use super::access::{Access, Condition, HOLE, Knowledge, Position};
+use super::access::{Access, HOLE, Knowledge, Position};
 use super::places::{below, normalised};
+use super::reach::{Part, Reach, names};
 use super::{Capability, braces};
 
 /// How an access stands to a pattern or a rule.
@@ -78,7 +79,7 @@ impl Pattern {
             (Self::Path(glob), _) if access.ignores_case && glob.matches_any_case(access) => {
                 return Fit::Yes;
             }
-            (Self::Path(glob), _) => glob.is_removed_with(access),
+            (Self::Path(glob), _) => access.reach.as_ref().is_some_and(|it| glob.might_match(it)),
             (Self::Text(text), _) if access.aliases.iter().any(|it| text.matches(it)) => {
                 return Fit::Yes;
             }
@@ -164,11 +165,13 @@ pub struct Glob {
     base: Box<str>,
     /// The rest. Without any, the glob covers `base` and all below it.
     tail: Option<Box<str>>,
+    names_file: bool,
 }
 
 impl Glob {
     fn compile(text: &str, role: Role) -> Vec<Self> {
         let at_home = below(text, "~").or_else(|| below(text, layout::HOME));
+        let new = |anchor, glob: &str| Self::new(anchor, glob, names_file(text));
         let is_bare = !text.trim_end_matches('/').contains('/') && text != ".";
         let (anchor, rest) = match at_home {
             Some(rest) => (Anchor::Home, rest.to_owned()),
@@ -176,16 +179,16 @@ impl Glob {
             None if role == Role::Exempts && text.starts_with("../") => return Vec::new(),
             None if text.starts_with("../") => (Anchor::Root, format!("**{}", normalised(text))),
             None if role == Role::Restricts && is_bare => {
-                let anywhere = Self::new(Anchor::Root, &format!("**/{text}"));
-                let folder = Self::new(Anchor::Project, &format!("**/{text}/**"));
+                let anywhere = new(Anchor::Root, &format!("**/{text}"));
+                let folder = new(Anchor::Project, &format!("**/{text}/**"));
                 return vec![anywhere, folder];
             }
             None => (Anchor::Project, text.into()),
         };
-        vec![Self::new(anchor, &rest)]
+        vec![new(anchor, &rest)]
     }
 
-    fn new(anchor: Anchor, text: &str) -> Self {
+    fn new(anchor: Anchor, text: &str, names_file: bool) -> Self {
         let text = normalised(text);
         let text = text.strip_suffix("/**").filter(|it| !it.contains(is_special)).unwrap_or(&text);
         let split = text.find(is_special).and_then(|special| text[..special].rfind('/'));
@@ -195,6 +198,7 @@ impl Glob {
             base: base.trim_start_matches('/').into(),
             // The leading slash stays, so that the matcher never reads a `!` as negation.
             tail: (!tail.is_empty()).then(|| tail.into()),
+            names_file,
         }
     }
 
@@ -224,19 +228,36 @@ impl Glob {
         let lowered = |text: &str| text.to_ascii_lowercase().into_boxed_str();
         let (base, tail) = (lowered(&self.base), self.tail.as_deref().map(lowered));
         let access = Access { name: access.name.to_ascii_lowercase(), ..access.clone() };
-        Self { anchor: self.anchor, base, tail }.matches(&access)
+        Self { base, tail, ..*self }.matches(&access)
     }
 
-    /// Whether the access removes a folder that holds what this names.
-    fn is_removed_with(&self, access: &Access) -> bool {
-        access.conditions.has(Condition::Removes)
-            && access.conditions.has(Condition::Recursive)
-            && match self.position(access) {
-                Position::Inside(start) => below(&self.base, &access.name[start..]).is_some(),
-                Position::Above => true,
-                Position::Apart => false,
-            }
+    /// Whether it matches one of the paths that an operand may stand for.
+    fn might_match(&self, reach: &Reach) -> bool {
+        let anchor = match self.anchor {
+            Anchor::Root => "",
+            Anchor::Home => &reach.home,
+            Anchor::Project => &reach.project,
+        };
+        let below = match (&self.tail, self.names_file) {
+            (None, false) => Some(Part::Any),
+            (None, true) => Some(Part::Inside),
+            // Or else any `*/a.rs` could be in a folder called `secret.txt`.
+            (Some(tail), true) if tail.ends_with("/**") => return false,
+            (Some(_), _) => None,
+        };
+        let fixed = names(anchor).chain(names(&self.base)).map(Part::Literal);
+        let tail = names(self.tail.as_deref().unwrap_or_default());
+        let tail = tail.map(|name| if name == "**" { Part::Any } else { Part::Glob(name) });
+        reach.meets(fixed.chain(tail).chain(below))
     }
+}
+
+/// Whether a pattern ends in what is usually a file's name: one with an extension, or `.env`.
+fn names_file(pattern: &str) -> bool {
+    let name = pattern.rsplit('/').next().unwrap_or_default();
+    let has_extension =
+        |(stem, ending): (&str, &str)| !stem.is_empty() && !matches!(ending, "" | "d");
+    name.starts_with(".env") || name.rsplit_once('.').is_some_and(has_extension)
 }
 
 fn is_special(character: char) -> bool {

@@ -64,6 +64,11 @@ impl<'a> Namer<'a> {
         Self { home, project, places, lookups: MAX_LOOKUPS, plain: String::new() }
     }
 
+    /// The home folder and the project, as rules name them.
+    pub fn anchors(&self) -> [&str; 2] {
+        [&self.home, &self.project]
+    }
+
     pub fn is_half_spent(&self) -> bool {
         self.lookups < MAX_LOOKUPS / 2
     }

@@ -194,7 +194,12 @@ impl Matcher {
     }
 
     fn fit(&self, access: &Access) -> Fit {
-        if !access.conditions.has_all(self.conditions) {
+        let is_met = access.conditions.has_all(self.conditions);
+        let may_be_met = || {
+            access.conditions.with(Condition::Outside).has_all(self.conditions)
+                && access.reach.as_ref().is_some_and(|reach| reach.is_adrift())
+        };
+        if !is_met && !may_be_met() {
             return Fit::No;
         }
         if access.knowledge == Knowledge::Nothing {
@@ -212,7 +217,7 @@ impl Matcher {
         {
             return Fit::No;
         }
-        if access.knowledge == Knowledge::Alternative { Fit::Maybe } else { fit }
+        if access.knowledge == Knowledge::Alternative || !is_met { Fit::Maybe } else { fit }
     }
 }
 

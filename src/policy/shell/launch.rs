@@ -4,6 +4,7 @@ use super::Result;
 use super::expand::Argument;
 use super::options::Options;
 use super::run::joined;
+use super::spread::{FOUND, Sought};
 use super::walk::{Flow, Input, Walker};
 use super::wrappers::Wrapper;
 use crate::policy::Capability;
@@ -201,6 +202,13 @@ impl Walker<'_, '_> {
     }
 
     pub fn find(&mut self, arguments: &[Argument]) -> Result<Conditions> {
+        let outer = self.finding.replace(Sought::by_find(arguments));
+        let uses = self.find_actions(arguments);
+        self.finding = outer;
+        uses
+    }
+
+    fn find_actions(&mut self, arguments: &[Argument]) -> Result<Conditions> {
         let texts = arguments.iter().map(|argument| argument.text.as_str());
         let operands = texts.skip_while(|it| matches!(*it, "-H" | "-L" | "-P" | "--"));
         let mut roots: Vec<_> =
@@ -209,7 +217,7 @@ impl Walker<'_, '_> {
             roots.push(".");
         }
         for root in roots {
-            let found = format!("{root}/*{HOLE}");
+            let found = format!("{root}{FOUND}");
             let mut rest = arguments;
             while let Some(argument) = rest.split_off_first() {
                 self.budget.spend(0)?;

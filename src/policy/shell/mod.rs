@@ -12,6 +12,7 @@ mod operands;
 mod options;
 mod redirect;
 mod run;
+mod spread;
 mod syntax;
 mod walk;
 mod word;
@@ -87,7 +88,8 @@ pub fn accesses(command: &str, folder: &str, namer: &mut Namer) -> Vec<Access> {
     if command.contains(super::access::HOLE) {
         return vec![unparsable(&"a command with a NUL character")];
     }
-    let mut walker = walk::Walker::new(Budget::new(command), folder, namer);
+    let mut walker =
+        walk::Walker::new(Budget::new(command), spread::matching(command), folder, namer);
     let result = walker.script(command, &walk::Input::Nothing);
     let mut found = walker.found;
     if let Err(cause) = result {

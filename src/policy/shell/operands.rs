@@ -3,9 +3,10 @@
 use super::Result;
 use super::expand::Argument;
 use super::options::Options;
-use super::walk::Walker;
+use super::spread::Sought;
+use super::walk::{Input, Walker};
 use crate::policy::Capability::{self, FsRead, FsWrite};
-use crate::policy::access::{Condition, Conditions};
+use crate::policy::access::{Condition, Conditions, Knowledge};
 
 const PLAIN: Conditions = Conditions::NONE;
 const SENT: Conditions = PLAIN.with(Condition::Sent);
@@ -13,6 +14,7 @@ const REMOVES: Conditions = PLAIN.with(Condition::Removes);
 
 const GREP_VALUED: &str = "-e -f -m -A -B -C -g -t -d --regexp --file --glob --type --include \
     --exclude --exclude-dir --max-count --context";
+const SCRIPT_OPTIONS: &str = "-e -f --regexp --expression --file";
 const CURL_DATA: &str =
     "-d -F -H --data --data-binary --data-ascii --data-urlencode --json --form --header";
 const CURL_VALUED: &str = "-d -F -H -T -o -X -u -A -e -m -w -x -b -c --data --data-binary \
@@ -20,13 +22,21 @@ const CURL_VALUED: &str = "-d -F -H -T -o -X -u -A -e -m -w -x -b -c --data --da
 
 impl Walker<'_, '_> {
     /// Records the program's files, and says whether it sends its input away.
-    pub fn operands(&mut self, program: &str, arguments: &[Argument]) -> Result<Conditions> {
+    pub fn operands(
+        &mut self,
+        program: &str,
+        arguments: &[Argument],
+        input: &Input,
+    ) -> Result<Conditions> {
         let parsed = |valued| Options::anywhere(arguments, valued);
         match program {
             "cat" | "tac" | "nl" | "less" | "more" | "bat" | "wc" | "strings" | "od" | "xxd"
-            | "hexdump" | "base32" | "rev" | "cmp" | "diff" | "paste" | "uniq" | "zcat"
-            | "gzip" | "bzip2" | "xz" | "vi" | "vim" | "nano" => {
-                self.files(FsRead, parsed("").operands, PLAIN)
+            | "hexdump" | "base32" | "rev" | "cmp" | "paste" | "uniq" | "zcat" | "bzip2" | "xz"
+            | "vi" | "vim" | "nano" => self.files(FsRead, parsed("").operands, PLAIN),
+            "diff" | "gzip" => {
+                let options = parsed("");
+                let walks = program == "diff" || options.has("-r --recursive");
+                self.trees(FsRead, options.operands, PLAIN, everything(walks).as_ref())
             }
             "head" | "tail" => self.files(FsRead, parsed("-n -c --lines --bytes").operands, PLAIN),
             "base64" => self.files(FsRead, parsed("-w --wrap").operands, PLAIN),
@@ -36,7 +46,9 @@ impl Walker<'_, '_> {
                 self.files(FsWrite, options.values("-o --output"), PLAIN)?;
                 self.files(FsRead, options.operands, PLAIN)
             }
-            "grep" | "egrep" | "fgrep" | "rg" | "ag" => self.filter(&parsed(GREP_VALUED), false),
+            "grep" | "egrep" | "fgrep" | "rg" | "ag" => {
+                self.search(program, &parsed(GREP_VALUED), input)
+            }
             "awk" | "gawk" | "mawk" => self.filter(&parsed("-F -v -f -e"), false),
             "jq" | "yq" => {
                 self.files(FsRead, parsed("--arg --argjson").operands.into_iter().skip(1), PLAIN)
@@ -50,9 +62,11 @@ impl Walker<'_, '_> {
             }
             "chmod" | "chown" | "chgrp" => {
                 // In `chmod -x file` the mode looks like an option.
-                let operands = parsed("").operands;
+                let options = parsed("");
+                let (walk, operands) =
+                    (everything(options.has("-R --recursive")), options.operands);
                 let skipped = usize::from(operands.len() > 1);
-                self.files(FsWrite, operands.into_iter().skip(skipped), PLAIN)
+                self.trees(FsWrite, operands.into_iter().skip(skipped), PLAIN, walk.as_ref())
             }
             "rm" | "rimraf" | "unlink" => {
                 let options = parsed("");
@@ -93,13 +107,48 @@ impl Walker<'_, '_> {
         paths: impl IntoIterator<Item = &'f Argument>,
         how: Conditions,
     ) -> Result<()> {
+        self.trees(capability, paths, how, everything(how.has(Condition::Recursive)).as_ref())
+    }
+
+    fn trees<'f>(
+        &mut self,
+        capability: Capability,
+        paths: impl IntoIterator<Item = &'f Argument>,
+        how: Conditions,
+        walk: Option<&Sought>,
+    ) -> Result<()> {
         let mut paths = paths.into_iter().filter(|path| !matches!(&*path.text, "" | "-"));
-        paths.try_for_each(|path| self.file(capability, &path.text, how))
+        paths.try_for_each(|path| self.tree(capability, &path.text, how, walk))
+    }
+
+    fn search(&mut self, program: &str, options: &Options, input: &Input) -> Result<()> {
+        let is_grep = program.ends_with("grep");
+        let walks = match is_grep {
+            true => {
+                options.has("-r -R --recursive --dereference-recursive --directories")
+                    || options.values("-d").any(|action| action.text.starts_with("rec"))
+            }
+            false => !options.has_exactly("--files"),
+        };
+        if !walks {
+            return self.filter(options, false);
+        }
+        let sought = Sought::by_search(options);
+        let skipped = usize::from(!options.has(SCRIPT_OPTIONS));
+        self.trees(FsRead, options.operands.iter().copied().skip(skipped), PLAIN, Some(&sought))?;
+        self.files(FsRead, options.values("-f --file"), PLAIN)?;
+        if options.operands.len() == skipped && (is_grep || matches!(input, Input::Nothing)) {
+            // Given no path it searches this folder, unless its input is a file after all.
+            let start = self.found.len();
+            self.tree(FsRead, ".", PLAIN, Some(&sought))?;
+            self.found[start..].iter_mut().for_each(|it| it.knowledge = Knowledge::Alternative);
+        }
+        Ok(())
     }
 
     /// A program whose first operand is a pattern or a script, unless an option gives that.
     fn filter(&mut self, options: &Options, is_in_place: bool) -> Result<()> {
-        let skipped = usize::from(!options.has("-e -f --regexp --expression --file"));
+        let skipped = usize::from(!options.has(SCRIPT_OPTIONS));
         let paths = || options.operands.iter().copied().skip(skipped);
         self.files(FsRead, paths().chain(options.values("-f --file")), PLAIN)?;
         self.files(FsWrite, paths().filter(|_| is_in_place), PLAIN)
@@ -117,18 +166,20 @@ impl Walker<'_, '_> {
         };
         let target = target.unwrap_or_else(|| Argument::default().with_text("."));
         let sources = || options.operands.iter().copied().filter(|path| !is_remote(path));
+        let walk = everything(program == "mv" || options.has("-r -R -a --recursive --archive"));
+        let walk = walk.as_ref();
         if is_remote(&target) {
-            return self.files(FsRead, sources(), SENT);
+            return self.trees(FsRead, sources(), SENT, walk);
         }
-        self.files(FsRead, sources(), PLAIN)?;
-        self.files(FsWrite, sources().filter(|_| program == "mv"), REMOVES)?;
+        self.trees(FsRead, sources(), PLAIN, walk)?;
+        self.trees(FsWrite, sources().filter(|_| program == "mv"), REMOVES, walk)?;
         let empties = program == "rsync" && options.has("--delete --delete-after --delete-before");
         let how = if empties { REMOVES.with(Condition::Recursive) } else { PLAIN };
         self.file(FsWrite, &target.text, how)?;
         // The target may be a folder.
         options.operands.iter().try_for_each(|source| {
             let name = source.text.rsplit('/').next().unwrap_or_default();
-            self.file(FsWrite, &format!("{}/{name}", target.text), PLAIN)
+            self.tree(FsWrite, &format!("{}/{name}", target.text), PLAIN, walk)
         })
     }
 
@@ -148,9 +199,10 @@ impl Walker<'_, '_> {
         self.apart(|walker| {
             options.values("-C --directory").for_each(|folder| walker.enter(&folder.text));
             if options.has("-x --extract") && !packs {
-                walker.file(FsWrite, ".", PLAIN)?;
+                walker.tree(FsWrite, ".", PLAIN, Some(&Sought::default()))?;
             }
-            walker.files(FsRead, members.filter(|_| packs), PLAIN)
+            let walk = everything(program == "tar" || options.has("-r -R --recurse-paths"));
+            walker.trees(FsRead, members.filter(|_| packs), PLAIN, walk.as_ref())
         })
     }
 
@@ -176,6 +228,11 @@ impl Walker<'_, '_> {
         }
         Ok(SENT)
     }
+}
+
+/// All that is below a folder, for a program that `walks` it.
+fn everything(walks: bool) -> Option<Sought> {
+    walks.then(Sought::default)
 }
 
 /// The file in curl's `@file`, `name=@file;type=…` or `name=<file`.

@@ -113,6 +113,11 @@ impl<'a> Options<'a> {
         self.given.iter().any(|(name, _)| name.is_in(names, true))
     }
 
+    /// For a long option whose first letters are another option.
+    pub fn has_exactly(&self, names: &str) -> bool {
+        self.given.iter().any(|(name, _)| name.is_in(names, false))
+    }
+
     pub fn values(&self, names: &str) -> impl Iterator<Item = &Argument> {
         let named = self.given.iter().filter(move |(name, _)| name.is_in(names, true));
         named.filter_map(|(_, value)| value.as_ref())

@@ -103,7 +103,7 @@ impl Walker<'_, '_> {
             }
             _ => match self.interpreter(program, arguments)? {
                 Some(uses) => uses,
-                None => self.operands(program, arguments)?,
+                None => self.operands(program, arguments, input)?,
             },
         };
         Ok(uses.into())

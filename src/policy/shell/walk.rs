@@ -5,11 +5,13 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use super::expand::{Argument, Expansion, PIPE};
+use super::spread::{MAX_REACH_BYTES, Sought};
 use super::syntax::{Command, Kind, List, Redirect, Target, Word};
 use super::{Bounded, Budget, Result, grammar};
 use crate::policy::Capability;
 use crate::policy::access::{Access, Condition, Conditions, HOLE, Knowledge};
 use crate::policy::places::Namer;
+use crate::policy::reach::Matching;
 use crate::text::shortened;
 
 /// What a command finds on standard input.
@@ -42,7 +44,11 @@ pub struct Walker<'a, 'b> {
     pub folder: String,
     /// The last value that the script gave to each variable, where that is known.
     pub variables: HashMap<String, Option<String>>,
-    namer: &'a mut Namer<'b>,
+    /// What the `find` whose actions are being walked looks for.
+    pub finding: Option<Sought>,
+    pub matching: Matching,
+    pub reach_bytes: usize,
+    pub namer: &'a mut Namer<'b>,
     first_folder: String,
     /// Whether a command can run although a `cd` before it failed.
     may_have_stayed: bool,
@@ -58,12 +64,15 @@ impl Bounded for Walker<'_, '_> {
 }
 
 impl<'a, 'b> Walker<'a, 'b> {
-    pub fn new(budget: Budget, folder: &str, namer: &'a mut Namer<'b>) -> Self {
+    pub fn new(budget: Budget, matching: Matching, folder: &str, namer: &'a mut Namer<'b>) -> Self {
         Self {
             found: Vec::new(),
             budget,
             folder: folder.into(),
             variables: HashMap::new(),
+            finding: None,
+            matching,
+            reach_bytes: MAX_REACH_BYTES,
             namer,
             first_folder: folder.into(),
             may_have_stayed: false,
@@ -210,14 +219,30 @@ impl<'a, 'b> Walker<'a, 'b> {
     }
 
     pub fn file(&mut self, capability: Capability, path: &str, how: Conditions) -> Result<()> {
+        let walk = how.has(Condition::Recursive).then(Sought::default);
+        self.tree(capability, path, how, walk.as_ref())
+    }
+
+    /// A path, and what `walk` takes below it.
+    pub fn tree(
+        &mut self,
+        capability: Capability,
+        path: &str,
+        how: Conditions,
+        walk: Option<&Sought>,
+    ) -> Result<()> {
         // Matching a path costs more than its bytes.
         self.budget.spend(16 * (path.len() + self.folder.len()))?;
-        self.found.extend(self.namer.accesses(capability, path, &self.folder, how));
+        let mut accesses = self.namer.accesses(capability, path, &self.folder, how);
         let is_in_doubt = self.may_have_stayed || self.folder.contains(HOLE);
         if is_in_doubt && !path.starts_with(['/', '~']) {
             let others = self.namer.accesses(capability, path, &self.first_folder, how);
             let doubted = |access| Access { knowledge: Knowledge::Alternative, ..access };
-            self.found.extend(others.into_iter().map(doubted));
+            accesses.extend(others.into_iter().map(doubted));
+        }
+        for access in accesses {
+            let reach = self.reach(&access, path, walk);
+            self.found.push(Access { reach, ..access });
         }
         Ok(())
     }
@@ -242,6 +267,8 @@ impl<'a, 'b> Walker<'a, 'b> {
         self.apart(|walker| walker.run(&certain, &environment, input))?;
         for access in &mut self.found[start..] {
             access.conditions = Conditions::NONE;
+            // As in a redirection, a path is the one that the script's own values make.
+            access.reach = None;
             if access.knowledge == Knowledge::Full {
                 access.knowledge = Knowledge::Alternative;
             }

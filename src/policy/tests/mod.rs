@@ -6,6 +6,7 @@ mod built_in;
 mod fuzzed;
 mod limits;
 mod names;
+mod operands;
 mod paths;
 mod properties;
 mod scopes;

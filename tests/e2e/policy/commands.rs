@@ -14,6 +14,19 @@ fn each_scope_binds_and_is_named() {
 }
 
 #[test]
+fn globs_and_run_time_values_meet_a_block() {
+    let world = world();
+    world.run(&["sandbox", "policy", "block", "fs_read", "secret.txt"]).succeeds();
+    world.run(&["sandbox", "policy", "block", "fs_write", "migrations"]).succeeds();
+    for command in ["rm -rf migr*", "cat \"$f\"", "find . -name '*.sql' -delete", "grep -r s ."] {
+        assert_eq!(verdict(&world, command), "deny/user", "{command}");
+    }
+    for command in ["cat src/*.rs", "rm -rf target", "cat \"docs/$name.md\"", "grep -r s src"] {
+        assert_eq!(verdict(&world, command), "allow/", "{command}");
+    }
+}
+
+#[test]
 fn named_files_are_the_only_ones_read() {
     let world = world();
     world.write(&world.state.join("config.yaml"), "not: [valid");
