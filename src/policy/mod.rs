@@ -15,6 +15,7 @@ pub mod files;
 mod host;
 mod judge;
 mod load;
+mod logins;
 mod network;
 mod overlap;
 pub mod pack;

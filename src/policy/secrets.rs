@@ -6,6 +6,8 @@ use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 
+use super::logins;
+
 const REDACTED: &str = "[redacted]";
 
 /// What follows a marker.
@@ -19,6 +21,7 @@ enum Shape {
     /// The rest only suggest a secret. They are redacted, and never make a rule apply.
     Jwt,
     Assignment,
+    Cookie,
     Credential,
     UserAndPassword,
     UrlPassword,
@@ -43,7 +46,8 @@ const MARKERS: &[(&[&str], Shape)] = &[
     (&["eyJ"], Shape::Jwt),
     (&["password", "passwd", "passphrase", "secret", "token", "credential"], Shape::Assignment),
     (&["_key", "-key", "apikey", "accesskey", "_pass", "_pwd", "_auth"], Shape::Assignment),
-    (&["cookie", "signature"], Shape::Assignment),
+    (&["signature"], Shape::Assignment),
+    (&["cookie"], Shape::Cookie),
     (&["bearer ", ": basic ", ": token "], Shape::Credential),
     (&[" -u ", " --user "], Shape::UserAndPassword),
     (&["://"], Shape::UrlPassword),
@@ -68,11 +72,22 @@ pub fn redact_certain(text: &str) -> Cow<'_, str> {
 }
 
 fn replace(text: &str, with_hints: bool) -> Cow<'_, str> {
+    let mut spans = Vec::new();
+    scan(text, with_hints, |finding| spans.push(finding.span));
+    if with_hints {
+        spans.extend(logins::value_starts(text).into_iter().map(|start| {
+            let (value, length) = unquoted(&text[start..]);
+            text.len() - value.len()..text.len() - value.len() + length
+        }));
+        spans.sort_by_key(|span| span.start);
+    }
     let (mut redacted, mut copied) = (String::new(), 0);
-    scan(text, with_hints, |finding| {
-        redacted.extend([&text[copied..finding.span.start], REDACTED]);
-        copied = finding.span.end;
-    });
+    for span in spans.into_iter().filter(|span| !span.is_empty()) {
+        if span.start >= copied {
+            redacted.extend([&text[copied..span.start], REDACTED]);
+        }
+        copied = copied.max(span.end);
+    }
     if copied == 0 { Cow::Borrowed(text) } else { Cow::Owned(redacted + &text[copied..]) }
 }
 
@@ -190,6 +205,7 @@ fn hint(text: &str, marker: &Range<usize>, shape: Shape) -> Option<Range<usize>>
             let start = authority[..end].find(':')? + 1;
             (start, end - start)
         }
+        Shape::Cookie => cookies(&text[..marker.start], rest)?,
         _ => assigned_value(&text[..marker.start], rest)?,
     };
     let start = marker.end + skipped;
@@ -207,14 +223,32 @@ fn assigned_value(before: &str, rest: &str) -> Option<(usize, usize)> {
         None if is_option && name == 0 && !rest.starts_with(" -") => rest.strip_prefix(' ')?,
         _ => return None,
     };
-    let value = value.trim_start_matches([' ', '\\']);
-    let (value, length) = match value.as_bytes().first()? {
-        quote @ (b'"' | b'\'') => {
+    let (value, length) = unquoted(value.trim_start_matches(' '));
+    Some((rest.len() - value.len(), length))
+}
+
+/// As [`assigned_value`], but a header's list of cookies is one value.
+fn cookies(before: &str, rest: &str) -> Option<(usize, usize)> {
+    let (skipped, length) = assigned_value(before, rest)?;
+    let list = &rest[skipped..];
+    if rest[..skipped].trim_end() != ":" || !list[..length].contains('=') {
+        return Some((skipped, length));
+    }
+    // A cookie can be in the quotes that the header is not in.
+    let opening = before.bytes().next_back().filter(|byte| b"\"'".contains(byte));
+    let closes = |byte| opening.map_or(b"\"'".contains(&byte), |quote| quote == byte);
+    Some((skipped, run(list, |byte| byte >= b' ' && !closes(byte))))
+}
+
+/// `value` past its opening quote, and the length of the value there.
+fn unquoted(value: &str) -> (&str, usize) {
+    let value = value.strip_prefix('\\').map_or(value, |it| it.trim_start_matches([' ', '\\']));
+    match value.as_bytes().first() {
+        Some(quote @ (b'"' | b'\'')) => {
             (&value[1..], value_length(&value[1..], |it| it != *quote && it != b'\n'))
         }
         _ => (value, value_length(value, is_value_byte)),
-    };
-    Some((rest.len() - value.len(), length))
+    }
 }
 
 /// The length of the leading bytes that `accepts`, which must treat all non-ASCII bytes alike.

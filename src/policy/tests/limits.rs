@@ -104,6 +104,10 @@ fn long_runs_of_any_one_thing_take_linear_time() {
         "-----BEGIN ",
         " -u ",
         "[",
+        "curl -ua:'",
+        "PASS=\"",
+        "cookie:a=",
+        "cat */**/$a[;",
     ];
     for unit in units {
         let run = unit.repeat(SIZE / 4 / unit.len());

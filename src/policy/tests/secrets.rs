@@ -33,10 +33,30 @@ fn values_are_redacted_by_their_context() {
         "login --token # --verbose",
         "curl -H 'Authorization: Bearer #' -u me:#",
         "git clone https://me:#@example.com/a?access_token=#&b=c",
+        "npm config set //localhost/:_authToken # --global",
+        "aws configure set --profile a aws_secret_access_key '#'",
+        "curl --user=me:# a",
+        "curl -H 'A: b; c' \\\n -ume:# a",
+        "sh -c 'curl -sSu me:#'",
+        "mysql -uroot -p# -P3306 && mkdir -pv a",
+        "docker exec db /usr/bin/mysqldump -p'#'",
+        "x --db-pass # --pass=#",
+        "PASS=# x",
+        "export DBPASS=\"#\"",
     ] {
         let with_secret = text.replace('#', "hunter2é9");
         assert_eq!(redact(&with_secret), text.replace('#', "[redacted]"));
         assert_eq!(kinds_in(&with_secret), [""; 0]);
+    }
+}
+
+#[test]
+fn every_cookie_is_redacted() {
+    for text in ["curl -H \"Cookie: #\" a", "curl -b '#' a", "Cookie: #\r\nHost: a"] {
+        assert_eq!(
+            redact(&text.replace('#', "a=b&c; sid=hunter2")),
+            text.replace('#', "[redacted]")
+        );
     }
 }
 
@@ -48,6 +68,15 @@ fn ordinary_text_is_left_alone() {
         "TOKEN=$OTHER task-management-application-with-a-long-name-in-it",
         "https://example.com:8080/a@b",
         "if token == other",
+        "mkdir -pv a; bypass=1 BYPASS=on pass=first",
+        "passed: 3\n--- PASS: TestA\nPASS=0; PASS=$A",
+        "x --first-pass a --ask-pass b --pass 2 --db-pass --c",
+        "mysql -p db; cp -pr a b",
+        "docker run --name mysql -p3306:3306 --user=1:1 a",
+        "find /var/lib/mysql -print",
+        "curl -b jar --user-agent=a:b c | date -u+%H:%M",
+        "npm config set fund false\ngit config set credential.helper store",
+        "npm config get //localhost/:_authToken a\nset the token first",
     ] {
         assert_eq!(redact(text), text);
     }
