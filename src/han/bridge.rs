@@ -12,6 +12,7 @@ use serde_json::json;
 use super::catalog::{Catalog, Hook, Origin, Plugin};
 use super::conversation::{self, Conversation, Heard};
 use super::execute::{self, Results};
+use super::plan::Planner;
 use super::report::{self, Finding, MAX_OUTPUT_BYTES, Report, Status};
 use super::round::Round;
 use super::site::Files;
@@ -110,8 +111,8 @@ impl Bridge<'_> {
 }
 
 fn run(round: &Round, event: Event, files: &[String]) -> Results {
-    let hooks = plan::triggered(round, event).into_iter();
-    execute::all(round, event, hooks.map(|hook| plan::tasks(round, event, hook, files)).collect())
+    let (hooks, planner) = (plan::triggered(round, event), Planner::new(round, event, files));
+    execute::all(round, event, hooks.into_iter().map(|hook| planner.tasks(hook)).collect())
 }
 
 /// Runs hooks that only give context, so that a failure is no more than a broken plugin.
@@ -227,10 +228,11 @@ fn findings_at_stop(round: &Round, conversation: &Conversation) -> Vec<Finding> 
     let is_for_stop = |hook: &Hook| hook.is_set_off_by(Event::Stop, &round.call.tool);
     let checks = round.bridge.catalog.hooks().any(|(_, hook)| is_for_stop(hook));
     let changed = if checks { conversation.changed_files(round) } else { Vec::new() };
+    let planner = Planner::new(round, Event::Stop, &changed);
     let (mut hooks, mut unheard) = (Vec::new(), Vec::new());
     for (plugin, hook) in round.bridge.catalog.hooks() {
         if is_for_stop(hook) {
-            hooks.push(plan::tasks(round, Event::Stop, (plugin, hook), &changed));
+            hooks.push(planner.tasks((plugin, hook)));
             continue;
         }
         let open = conversation.findings.iter();
@@ -240,7 +242,9 @@ fn findings_at_stop(round: &Round, conversation: &Conversation) -> Vec<Finding> 
             true => {
                 unheard.extend(open.filter(|(_, it)| *it == Heard::No).map(|(it, _)| it.clone()))
             }
-            false => hooks.push(plan::tasks(round, Event::PostToolUse, (plugin, hook), &files)),
+            false => {
+                hooks.push(Planner::new(round, Event::PostToolUse, &files).tasks((plugin, hook)))
+            }
         }
     }
     [execute::all(round, Event::Stop, hooks).findings, unheard].concat()

@@ -1,28 +1,36 @@
 //! Matches plugins' globs. A stop tries those of every plugin, and nearly all fail by their ending.
 
 pub fn matches(glob: &str, path: &str) -> bool {
-    may_end(glob, path) && fast_glob::glob_match(glob, path)
+    matcher(glob)(path)
 }
 
-/// False only if the glob ends in a plain word, or a choice of such, and the path does not.
-fn may_end(glob: &str, path: &str) -> bool {
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric();
-    let could_be_last =
-        |choice: &[u8]| choice.last().is_none_or(|last| Some(last) == path.as_bytes().last());
-    match glob.as_bytes() {
-        [b'!', ..] => true,
-        // After a backslash, a letter can stand for a control character.
-        [.., b'\\', _] => true,
-        [.., last] if is_plain(last) => could_be_last(&[*last]),
-        [before @ .., b'}'] => {
-            let length = before.iter().rev().take_while(|it| is_plain(it) || **it == b',').count();
-            match before.split_at(before.len() - length) {
-                ([.., b'.', b'{'], choices) => choices.split(|it| *it == b',').any(could_be_last),
-                _ => true,
-            }
-        }
-        _ => true,
+pub fn matcher(glob: &str) -> impl Fn(&str) -> bool {
+    let endings = endings(glob);
+    move |path| {
+        let can_end =
+            |endings: u128| path.bytes().next_back().is_some_and(|it| endings & bit(it) != 0);
+        endings.is_none_or(can_end) && fast_glob::glob_match(glob, path)
     }
+}
+
+/// The bytes that a match can end in, if the glob ends in a plain word or a choice of such.
+fn endings(glob: &str) -> Option<u128> {
+    match glob.as_bytes() {
+        // After a backslash, a letter can stand for a control character.
+        [b'!', ..] | [.., b'\\', _] => None,
+        [.., last] if last.is_ascii_alphanumeric() => Some(bit(*last)),
+        [before @ .., b'}'] => {
+            let start = before.iter().rposition(|it| !it.is_ascii_alphanumeric() && *it != b',')?;
+            let ([.., b'.', b'{'], choices) = before.split_at(start + 1) else { return None };
+            let mut choices = choices.split(|it| *it == b',');
+            choices.try_fold(0, |endings, choice| Some(endings | bit(*choice.last()?)))
+        }
+        _ => None,
+    }
+}
+
+fn bit(byte: u8) -> u128 {
+    1 << (byte & 127)
 }
 
 #[cfg(test)]

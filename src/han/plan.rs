@@ -1,11 +1,13 @@
 //! Works out where a hook runs, and on which files.
 
-use std::collections::BTreeMap;
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
-use super::catalog::{Hook, Override, Plugin};
+use super::catalog::{Hook, Override, Overrides, Plugin};
 use super::round::Round;
-use super::site::{self, Ending};
+use super::site::{self, Ending, Entry};
 use super::{Event, cache, glob, script, walk};
 
 const DIR_TEST_LIMIT: Duration = Duration::from_secs(10);
@@ -56,67 +58,111 @@ pub fn triggered<'a>(round: &Round<'a>, event: Event) -> Vec<(&'a Plugin, &'a Ho
     hooks.filter(|(_, hook)| hook.is_set_off_by(event, &round.call.tool)).collect()
 }
 
-/// A file goes to the nearest folder that the hook applies in. At a stop, a hook that checks whole
-/// folders runs in every one that has a changed file.
-pub fn tasks<'a>(
-    round: &Round,
+/// One event's files and the folders above them, found once for all of its hooks.
+pub struct Planner<'r> {
+    round: &'r Round<'r>,
     event: Event,
-    (plugin, hook): (&'a Plugin, &'a Hook),
-    files: &[String],
-) -> Vec<Task<'a>> {
-    if files.is_empty() && !hook.if_changed.is_empty() {
-        return Vec::new();
-    }
-    let draft = |folder: &str| {
-        let overrides = has_marker(round, hook, folder).then(|| round.overrides_in(folder))?;
-        let (uses_cache, folder) = (overrides.uses_cache(), folder.into());
-        let task =
-            |changes| Task { plugin, hook, event, folder, files: vec![], changes, uses_cache };
-        Some(overrides.of(plugin, hook).map(task))
-    };
-    // The agent's own folder stands in for a file, for hooks that are not about any.
-    let here = walk::join(&round.cwd, "");
-    let no_file = (files.is_empty() || event == Event::Stop).then_some((here.as_str(), false));
+    has_files: bool,
+    subjects: Vec<Subject>,
+    /// Sorted by path.
+    folders: Vec<Folder>,
+}
 
-    let (mut drafts, mut applies) = (BTreeMap::new(), BTreeMap::new());
-    for (path, is_file) in files.iter().map(|file| (file.as_str(), true)).chain(no_file) {
-        for folder in
-            walk::folders_of(path).filter(|it| it.is_empty() || !hook.dirs_with.is_empty())
-        {
-            let task = match drafts.entry(folder).or_insert_with(|| draft(folder)) {
-                None => continue,
-                Some(None) => break,
-                Some(Some(task)) => task,
-            };
-            let has_subject = event == Event::Stop || !round.paths.is_empty();
-            let is_wanted = match is_file {
-                true => task.covers(path),
-                false => task.globs().next().is_none() && !(task.takes_files() && has_subject),
-            };
-            if is_wanted
-                && *applies.entry(folder).or_insert_with(|| passes_dir_test(round, task, path))
-            {
-                task.files.extend(is_file.then(|| path.to_owned()));
-                if event != Event::Stop || task.takes_files() {
-                    break;
+struct Subject {
+    path: String,
+    /// Otherwise it is the agent's own folder, which stands in for hooks that are about no file.
+    is_file: bool,
+    /// Places among the planner's folders, the nearest first and the top last.
+    above: Vec<usize>,
+}
+
+struct Folder {
+    path: String,
+    entries: OnceCell<Arc<Vec<Entry>>>,
+    overrides: OnceCell<Arc<Overrides>>,
+}
+
+impl<'r> Planner<'r> {
+    pub fn new(round: &'r Round, event: Event, files: &[String]) -> Self {
+        let here = walk::join(&round.cwd, "");
+        let no_file = (files.is_empty() || event == Event::Stop).then_some((&here, false));
+        let paths = files.iter().map(|file| (file, true)).chain(no_file);
+        let folders = paths.clone().flat_map(|(path, _)| walk::folders_of(path));
+        let folders = Vec::from_iter(BTreeSet::from_iter(folders));
+        let subject = |(path, is_file): (&String, bool)| {
+            let above = walk::folders_of(path).filter_map(|it| folders.binary_search(&it).ok());
+            Subject { path: path.clone(), is_file, above: above.collect() }
+        };
+        let subjects = paths.map(subject).collect();
+        let folder = |path: &str| Folder {
+            path: path.into(),
+            entries: OnceCell::new(),
+            overrides: OnceCell::new(),
+        };
+        let folders = folders.into_iter().map(folder).collect();
+        Self { round, event, has_files: !files.is_empty(), subjects, folders }
+    }
+
+    /// A file goes to the nearest folder that the hook applies in. At a stop, a hook that checks
+    /// whole folders runs in every one that has a changed file.
+    pub fn tasks<'a>(&self, (plugin, hook): (&'a Plugin, &'a Hook)) -> Vec<Task<'a>> {
+        if !self.has_files && !hook.if_changed.is_empty() {
+            return Vec::new();
+        }
+        let Self { round, event, .. } = *self;
+        let draft = |Folder { path, entries, overrides }: &Folder| {
+            let entries = || entries.get_or_init(|| round.entries(path));
+            let mut markers = hook.dirs_with.iter();
+            let is_marked =
+                hook.dirs_with.is_empty() || markers.any(|it| has(round, path, entries(), it));
+            let overrides =
+                is_marked.then(|| overrides.get_or_init(|| round.overrides_in(path)))?;
+            let (uses_cache, folder) = (overrides.uses_cache(), path.clone());
+            let task =
+                |changes| Task { plugin, hook, event, folder, files: vec![], changes, uses_cache };
+            Some(overrides.of(plugin, hook).map(task))
+        };
+        let (mut drafts, mut applies) = (BTreeMap::new(), BTreeMap::new());
+        for Subject { path, is_file, above } in &self.subjects {
+            let skipped = if hook.dirs_with.is_empty() { above.len() - 1 } else { 0 };
+            for &place in &above[skipped..] {
+                let task = match drafts.entry(place).or_insert_with(|| draft(&self.folders[place]))
+                {
+                    None => continue,
+                    Some(None) => break,
+                    Some(Some(task)) => task,
+                };
+                let has_subject = event == Event::Stop || !round.paths.is_empty();
+                let is_wanted = match is_file {
+                    true => task.covers(path),
+                    false => task.globs().next().is_none() && !(task.takes_files() && has_subject),
+                };
+                if is_wanted
+                    && *applies.entry(place).or_insert_with(|| passes_dir_test(round, task, path))
+                {
+                    task.files.extend(is_file.then(|| path.clone()));
+                    if event != Event::Stop || task.takes_files() {
+                        break;
+                    }
                 }
             }
         }
+        let chosen = drafts.into_iter().filter(|(place, _)| applies.get(place) == Some(&true));
+        chosen.filter_map(|(_, task)| task.flatten()).collect()
     }
-    let chosen = drafts.into_iter().filter(|(folder, _)| applies.get(folder) == Some(&true));
-    chosen.filter_map(|(_, task)| task.flatten()).collect()
 }
 
-fn has_marker(round: &Round, hook: &Hook, folder: &str) -> bool {
-    hook.dirs_with.is_empty() || hook.dirs_with.iter().any(|marker| has(round, folder, marker))
-}
-
-fn has(round: &Round, folder: &str, marker: &str) -> bool {
+/// `entries` are those of `folder`.
+fn has(round: &Round, folder: &str, entries: &[Entry], marker: &str) -> bool {
     let (name, rest) =
         marker.split_once('/').map_or((marker, None), |(name, rest)| (name, Some(rest)));
-    let entries = round.entries(folder);
-    let mut matching = entries.iter().filter(|entry| glob::matches(name, &entry.name));
-    matching.any(|entry| rest.is_none_or(|rest| has(round, &walk::join(folder, &entry.name), rest)))
+    let matches = glob::matcher(name);
+    entries.iter().filter(|entry| matches(&entry.name)).any(|entry| {
+        rest.is_none_or(|rest| {
+            let below = walk::join(folder, &entry.name);
+            has(round, &below, &round.entries(&below), rest)
+        })
+    })
 }
 
 /// The answer is kept like a pass for `file`, or a cached file would still start a process.

@@ -129,10 +129,12 @@ impl<'a> Round<'a> {
     pub fn tree(&self) -> &Result<Tree, String> {
         self.tree.get_or_init(|| {
             let deadline = Instant::now() + self.time_left() / 2;
-            let keep =
-                |folder: &str, entries| drop(self.listings.get(folder, || Arc::new(entries)));
-            let tree = walk::project(self.bridge.site, self.bridge.project, Some(deadline), &keep);
-            tree.map_err(|cause| cause.to_string())
+            let survey = walk::project(self.bridge.site, self.bridge.project, Some(deadline));
+            let survey = survey.map_err(|cause| cause.to_string())?;
+            for (folder, entries) in survey.listings {
+                self.listings.get(&folder, || entries.into());
+            }
+            Ok(survey.tree)
         })
     }
 

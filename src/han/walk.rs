@@ -22,22 +22,20 @@ const CACHE_TAG: &str = "CACHEDIR.TAG";
 /// Files and links, by their paths from the top, with `/` between names.
 pub type Tree = BTreeMap<String, (Kind, Stamp)>;
 
-/// Gets each folder's path from the top, and all that is in it.
-type Listed<'a> = &'a dyn Fn(&str, Vec<Entry>);
+pub struct Survey {
+    pub tree: Tree,
+    /// Each folder that was looked into, with all that it holds.
+    pub listings: Vec<(String, Vec<Entry>)>,
+}
 
 /// What git would not ignore.
-pub fn project(
-    files: &dyn Files,
-    root: &Path,
-    deadline: Option<Instant>,
-    listed: Listed,
-) -> io::Result<Tree> {
-    walk(files, root, true, deadline, listed)
+pub fn project(files: &dyn Files, root: &Path, deadline: Option<Instant>) -> io::Result<Survey> {
+    walk(files, root, true, deadline)
 }
 
 /// Everything that a plugin's commands could run.
 pub fn plugin(files: &dyn Files, root: &Path) -> io::Result<Tree> {
-    walk(files, root, false, None, &|_, _| ())
+    walk(files, root, false, None).map(|survey| survey.tree)
 }
 
 /// The paths that are in only one of the trees, or differ between them.
@@ -86,10 +84,9 @@ fn walk(
     root: &Path,
     skips_ignored: bool,
     deadline: Option<Instant>,
-    listed: Listed,
-) -> io::Result<Tree> {
+) -> io::Result<Survey> {
     let limit = if skips_ignored { MAX_PROJECT_ENTRIES } else { MAX_PLUGIN_ENTRIES };
-    let (mut found, mut count, mut bytes) = (Vec::new(), 0, 0);
+    let (mut found, mut listings, mut count, mut bytes) = (Vec::new(), Vec::new(), 0, 0);
     let mut pending: Vec<(String, Vec<Rc<Gitignore>>)> = vec![Default::default()];
     while !pending.is_empty() {
         if deadline.is_some_and(|deadline| Instant::now() > deadline) {
@@ -127,10 +124,10 @@ fn walk(
                     _ => found.push((path, (kind, stamp))),
                 }
             }
-            listed(&folder, entries);
+            listings.push((folder, entries));
         }
     }
-    Ok(Tree::from_iter(found))
+    Ok(Survey { tree: Tree::from_iter(found), listings })
 }
 
 fn ignore_rules(files: &dyn Files, root: &Path, folder: &str) -> Option<Gitignore> {

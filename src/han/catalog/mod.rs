@@ -79,7 +79,8 @@ impl Catalog {
         project: &Path,
         deadline: Option<Instant>,
     ) {
-        let tree = walk::project(site, project, deadline, &|_, _| ()).unwrap_or_else(|cause| {
+        let tree = walk::project(site, project, deadline).map(|survey| survey.tree);
+        let tree = tree.unwrap_or_else(|cause| {
             self.problems.push(format!("no han.yml below the project's top is read: {cause}"));
             walk::Tree::new()
         });
