@@ -52,6 +52,10 @@ pub enum WorkspaceError {
     #[diagnostic(help("let the git command finish, or remove that file if none is running"))]
     GitBusy(PathBuf),
 
+    #[error("git has since removed the commits of {}, so nothing was changed", listed(.0))]
+    #[diagnostic(help("take back the files alone with `defenseclaw sandbox undo .`"))]
+    Collected(Vec<PathBuf>),
+
     #[error("both the project and the copy have changed {}, so nothing was changed", listed(paths))]
     #[diagnostic(help(
         "merge by hand after `defenseclaw sandbox pull {sandbox} --branch` or `--patch-out FILE`"

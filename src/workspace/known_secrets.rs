@@ -3,7 +3,7 @@
 //! An agent cannot read one, but it can rename the folder that holds it, or remove the link that gave
 //! it away. The next start would then have no reason to hide it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{self, Write};
@@ -23,6 +23,8 @@ use crate::home::{Home, create_private_dir};
 
 /// The last known path of each, by its inode. A later entry replaces an earlier one.
 type Known = BTreeMap<u64, OsString>;
+/// In place of the inode of one that is not in the project now.
+const AWAY: u64 = 0;
 
 pub struct KnownSecrets {
     file: PathBuf,
@@ -41,11 +43,7 @@ impl KnownSecrets {
             hidden.iter().filter(is_new).map(|(path, inode)| (*inode, path.into())).collect();
         if !new.is_empty() {
             create_private_dir(self.file.parent().unwrap_or(&self.file))?;
-            File::options()
-                .append(true)
-                .create(true)
-                .open(&self.file)?
-                .write_all(&encode(&new)?)?;
+            File::options().append(true).create(true).open(&self.file)?.write_all(&encode(new)?)?;
         }
         Ok(())
     }
@@ -59,21 +57,35 @@ impl KnownSecrets {
         extras: &mut Extras,
         findings: &mut Vec<Finding>,
     ) -> Result<()> {
-        let known = self.read()?;
-        let mut present: Vec<(PathBuf, Item)> = Vec::new();
-        let mut missing = Vec::new();
-        for (&inode, path) in &known {
+        let (mut present, mut missing) = (Vec::<(PathBuf, Item)>::new(), Vec::new());
+        let known = self.read_all()?;
+        let by_inode = by_inode(&known);
+        let away =
+            known.iter().filter(|(inode, _)| *inode == AWAY).map(|(inode, path)| (inode, path));
+        let mut absent = Vec::new();
+        for (&inode, path) in by_inode.iter().chain(away) {
             // An editor saves it as a new file under the old name.
             let item = root.item(path.as_ref())?.filter(|item| item.kind == Kind::File);
-            if item.as_ref().is_none_or(|item| item.status.inode != inode) {
-                missing.extend(Path::new(path).file_name().map(|name| (name.into(), inode)));
+            let identity = (Path::new(path).file_name().unwrap_or_default().to_owned(), inode);
+            if inode != AWAY && item.as_ref().is_none_or(|item| item.status.inode != inode) {
+                missing.push(identity.clone());
             }
-            present.extend(item.map(|item| (path.into(), item)));
+            match item {
+                Some(item) => present.push((path.into(), item)),
+                None => absent.push((path, identity)),
+            }
         }
-        present.extend(search(root, tree, &missing, true)?.into_values());
-        if !missing.is_empty() {
-            let now = present.iter().map(|(path, item)| (item.status.inode, path.into())).collect();
-            replace(&self.file, &encode(&now)?)?;
+        let moved = search(root, tree, &missing, true)?;
+        // It may come back, as from a stash, and nothing but this would then tell what it is.
+        absent
+            .retain(|(path, it)| !moved.contains_key(it) && rules.secrecy(path.as_ref()).is_none());
+        absent.iter().for_each(|(path, _)| mark(path.as_ref(), rules, extras));
+        present.extend(moved.into_values());
+        let now = present.iter().map(|(path, item)| (item.status.inode, path.into()));
+        let now: BTreeSet<_> =
+            now.chain(absent.into_iter().map(|(path, _)| (AWAY, path.clone()))).collect();
+        if now != known.iter().cloned().collect() {
+            replace(&self.file, &encode(now)?)?;
         }
         for (path, item) in present.into_iter().filter(|(path, _)| !rules.is_unmasked(path)) {
             mark(&path, rules, extras);
@@ -100,10 +112,18 @@ impl KnownSecrets {
     }
 
     fn read(&self) -> io::Result<Known> {
+        Ok(by_inode(&self.read_all()?))
+    }
+
+    fn read_all(&self) -> io::Result<Vec<(u64, OsString)>> {
         let bytes = if_present(fs_err::read(&self.file))?.unwrap_or_default();
         let mut rest = &bytes[..];
         Ok(std::iter::from_fn(|| frame::read(&mut rest).ok()).collect())
     }
+}
+
+fn by_inode(entries: &[(u64, OsString)]) -> Known {
+    entries.iter().filter(|(inode, _)| *inode != AWAY).cloned().collect()
 }
 
 /// Has whatever the user saves at `path` hidden too.
@@ -113,6 +133,10 @@ fn mark(path: &Path, rules: &Rules, extras: &mut Extras) {
     }
 }
 
-fn encode(known: &Known) -> io::Result<Vec<u8>> {
-    Ok(known.iter().map(|entry| frame::encode(&entry)).collect::<io::Result<Vec<_>>>()?.concat())
+fn encode(known: impl IntoIterator<Item = (u64, OsString)>) -> io::Result<Vec<u8>> {
+    Ok(known
+        .into_iter()
+        .map(|entry| frame::encode(&entry))
+        .collect::<io::Result<Vec<_>>>()?
+        .concat())
 }

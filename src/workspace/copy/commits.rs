@@ -13,16 +13,20 @@ use super::remote::Remote;
 use super::{Copy, Process, git_dir};
 use crate::workspace::error::Result;
 use crate::workspace::files::beneath;
-use crate::workspace::git::command::{Output, users};
+use crate::workspace::git::command::Output;
 use crate::workspace::git::objects::Sink;
 use crate::workspace::git::{Checkout, is_id};
 use crate::workspace::tree;
 
 const MAX_ANSWER_BYTES: u64 = 64 << 20;
 
-/// Ids by the names of HEAD, branches, tags and stashes.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Refs(pub BTreeMap<String, String>);
+pub struct Refs {
+    /// By the names of HEAD, branches, tags and stashes.
+    pub ids: BTreeMap<String, String>,
+    /// The one that the copy was last put on.
+    pub branch: String,
+}
 
 /// What one of the copy's checkouts has that the host lacks.
 pub struct News {
@@ -36,7 +40,9 @@ pub struct News {
 impl Refs {
     pub fn on_host(checkout: &Checkout) -> Result<Self> {
         // It fails where there is no commit yet.
-        Ok(Self::ask(|args| Ok(users(&checkout.git_dir).args(args).bytes().unwrap_or_default()))?)
+        let host = Host(checkout.clone());
+        let refs = Self::ask(|args| Ok(host.git().args(args).bytes().unwrap_or_default()))?;
+        Ok(Self { branch: host.branch(), ..refs })
     }
 
     fn ask(git: impl Fn(&[&str]) -> io::Result<Vec<u8>>) -> io::Result<Self> {
@@ -56,7 +62,7 @@ impl Refs {
             let all = all.lines().chain([&*newest]).filter(|id| is_id(id));
             refs.extend(all.map(|id| (format!("{STASH}-{}", &id[..7]), id.into())));
         }
-        Ok(Self(refs))
+        Ok(Self { ids: refs, ..Self::default() })
     }
 }
 
@@ -99,13 +105,13 @@ impl Copy<'_> {
         let branch = self.ask_git(checkout, &["symbolic-ref", "--quiet", "HEAD"], b"")?;
         let branch = Some(String::from_utf8_lossy(&branch).trim().to_owned())
             .filter(|it| it.starts_with(BRANCHES));
-        let head = refs.0.get("HEAD").cloned();
-        let known = self.refs.get(checkout).cloned().unwrap_or_default().0;
+        let head = refs.ids.get("HEAD").cloned();
+        let known = self.refs.get(checkout).cloned().unwrap_or_default().ids;
         let is_news = |(name, id): &(String, String)| match name == "HEAD" {
             true => branch.is_none() && !known.values().any(|it| it == id),
             false => known.get(name) != Some(id),
         };
-        let changed = refs.0.into_iter().filter(is_news).collect();
+        let changed = refs.ids.into_iter().filter(is_news).collect();
         Ok(News {
             checkout: checkout.into(),
             changed,
@@ -145,7 +151,7 @@ impl Copy<'_> {
     /// Adds the objects of the new commits to the host's checkout. No ref names them yet.
     pub(super) fn fetch(&self, news: &News, host: &Host) -> Result<()> {
         let wanted: String = news.changed.values().map(|id| format!("{id}\n")).collect();
-        let known = self.refs.get(&news.checkout).into_iter().flat_map(|refs| refs.0.values());
+        let known = self.refs.get(&news.checkout).into_iter().flat_map(|refs| refs.ids.values());
         let known: String = known.map(|id| format!("^{id}\n")).collect();
         let mut root = Root::open(&host.0.common_dir)?;
         let mut sink = Sink {
@@ -164,56 +170,5 @@ impl Copy<'_> {
         };
         // Either side may since have dropped commits that both had.
         attempt(&format!("{wanted}{known}")).or_else(|_| attempt(&wanted))
-    }
-
-    /// Gives each of the copy's checkouts the host's HEAD. Says where the agent's own could not follow.
-    pub(super) fn send_commits(&mut self) -> Result<Vec<String>> {
-        let mut warnings = Vec::new();
-        for (path, known) in self.refs.clone() {
-            let Some(host) = Host::at(self.request.project, &path) else {
-                continue;
-            };
-            let Some(head) = host.value("HEAD").filter(|head| known.0.get("HEAD") != Some(head))
-            else {
-                continue;
-            };
-            let old = known.0.get("HEAD").filter(|id| host.commit(id).is_some());
-            let revisions =
-                format!("{head}\n{}", old.map(|id| format!("^{id}\n")).unwrap_or_default());
-            let pack = host
-                .git()
-                .args(["pack-objects", "--revs", "--stdout", "--quiet"])
-                .fed(&mut revisions.as_bytes())?;
-            let inside = self.head_inside(&path)?;
-            let succeeds = |args: &[&str], input: &[u8]| {
-                self.start_git(&path, args, input)
-                    .and_then(|mut git| io::copy(&mut git, &mut io::sink()))
-                    .is_ok()
-            };
-            let is_kept = succeeds(&["index-pack", "--stdin"], &pack)
-                && succeeds(&["update-ref", "refs/remotes/host/HEAD", &head], b"");
-            let leads =
-                |from: &str, to: &str| succeeds(&["merge-base", "--is-ancestor", from, to], b"");
-            // The agent's branch moves only if it loses no commit, and is not an older one of the user's.
-            let is_on_the_way = || {
-                leads("HEAD", &head)
-                    && (inside.branch == host.branch() || old.is_some_and(|old| leads(old, "HEAD")))
-            };
-            let follows = is_kept
-                && (inside.head.is_none()
-                    || inside.head.as_ref() == known.0.get("HEAD")
-                    || is_on_the_way())
-                && succeeds(&["reset", "--quiet", "--mixed", &head], b"");
-            let refs = &mut self.refs.entry(path.clone()).or_default().0;
-            refs.extend(is_kept.then(|| ("HEAD".into(), head.clone())));
-            refs.extend(follows.then_some((inside.branch, head)));
-            if !follows {
-                warnings.push(format!(
-                    "the copy of {} has commits of its own; yours are at `host/HEAD` there",
-                    host.0.worktree.display()
-                ));
-            }
-        }
-        Ok(warnings)
     }
 }

@@ -3,7 +3,9 @@
 //! Everything passes through commands run in the sandbox, so it is the same on every driver. Nothing
 //! that they answer is trusted: a lie can cost the agent its own work, and no more.
 
+mod applied;
 mod commits;
+mod follow;
 mod git_dir;
 mod host;
 mod import;
@@ -23,14 +25,15 @@ pub use remote::{Inside, Process};
 pub use send::Sent;
 use serde::{Deserialize, Serialize};
 
+use self::applied::Applied;
 use self::commits::Refs;
 use self::remote::Remote;
 use super::error::{Result, about, if_present};
 use super::files::replace;
+use super::history::Versioned;
 use super::history::capture::{Stored, read_files};
 use super::history::snapshot::look_again;
 use super::history::store::{Blob, Extents, Store};
-use super::history::{History, Versioned};
 use super::review::risks::Risks;
 use super::review::{Line, Review, What};
 use super::rules::Rules;
@@ -55,9 +58,9 @@ pub struct Request<'a> {
 struct Ledger {
     format: u32,
     /// The trees of [`Copy`].
-    trees: [Blob; 4],
-    refs: [Vec<(OsString, Refs)>; 2],
-    applied_after: Option<u32>,
+    trees: [Blob; 3],
+    refs: Vec<(OsString, Refs)>,
+    applied: Vec<Applied>,
     sent_at: Option<i64>,
 }
 
@@ -76,10 +79,8 @@ pub struct Copy<'a> {
     returned: Tree,
     /// By checkout: the values of the sandbox's refs that the host has.
     refs: BTreeMap<PathBuf, Refs>,
-    /// The base and refs before work was applied, which an undo on the host makes true again.
-    unapplied: (Tree, BTreeMap<PathBuf, Refs>),
-    /// The undo point that was taken when work was last applied.
-    applied_after: Option<u32>,
+    /// The oldest first.
+    applied: Vec<Applied>,
     /// The time that the files of its git directories were given when they were sent, in nanoseconds.
     sent_at: Option<i64>,
     /// The checkouts whose refs had not been written since then, when the work was last seen.
@@ -111,8 +112,7 @@ impl<'a> Copy<'a> {
             work: Tree::default(),
             returned: Tree::default(),
             refs: BTreeMap::new(),
-            unapplied: Default::default(),
-            applied_after: None,
+            applied: Vec::new(),
             sent_at: None,
             untouched: BTreeSet::new(),
         };
@@ -122,21 +122,11 @@ impl<'a> Copy<'a> {
             return Err(WorkspaceError::Newer(file));
         }
         let ledger: Ledger = serde_json::from_slice(&bytes).map_err(|e| about(&file)(e.into()))?;
-        let [base, work, returned, unapplied] =
-            ledger.trees.map(|blob| Stored::load(&mut copy.store, blob));
+        let [base, work, returned] = ledger.trees.map(|blob| Stored::load(&mut copy.store, blob));
         (copy.base, copy.work, copy.returned) = (base?.tree, work?.tree, returned?.tree);
-        let [refs, old_refs] = ledger
-            .refs
-            .map(|all| all.into_iter().map(|(path, refs)| (path.into(), refs)).collect());
-        (copy.refs, copy.unapplied, copy.applied_after) =
-            (refs, (unapplied?.tree, old_refs), ledger.applied_after);
-        if let Some(id) = copy.applied_after {
-            let history = History::open(copy.request.home, copy.request.project)?;
-            if history.is_taken_back(id) {
-                (copy.base, copy.refs) = std::mem::take(&mut copy.unapplied);
-                (copy.returned, copy.applied_after) = (copy.base.clone(), None);
-            }
-        }
+        copy.refs = ledger.refs.into_iter().map(|(path, refs)| (path.into(), refs)).collect();
+        copy.applied = ledger.applied;
+        copy.follow_undos()?;
         Ok(Self { is_sent: true, sent_at: ledger.sent_at, ..copy })
     }
 
@@ -186,22 +176,24 @@ impl<'a> Copy<'a> {
 
     fn save(&mut self) -> Result<()> {
         let mut extents = Extents::default();
-        let [base, work, returned, unapplied] =
-            [&self.base, &self.work, &self.returned, &self.unapplied.0]
-                .map(|tree| Stored::default().save_next(tree, &mut self.store, &mut extents));
-        let refs = [&self.refs, &self.unapplied.1]
-            .map(|all| all.iter().map(|(path, refs)| (path.into(), refs.clone())).collect());
+        let [base, work, returned] = [&self.base, &self.work, &self.returned]
+            .map(|tree| Stored::default().save_next(tree, &mut self.store, &mut extents));
         let ledger = Ledger {
             format: FORMAT,
-            trees: [base?, work?, returned?, unapplied?],
-            refs,
-            applied_after: self.applied_after,
+            trees: [base?, work?, returned?],
+            refs: self.stored_refs(),
+            applied: self.applied.clone(),
             sent_at: self.sent_at,
         };
         self.store.flush()?;
         let json = serde_json::to_vec(&ledger).map_err(io::Error::from)?;
         replace(&folder(self.request.sandbox_folder).join(FILE), &json)?;
-        Ok(self.store.keep_only(&[&extents])?)
+        let wanted: Vec<_> = self.applied.iter().map(|it| &it.extents).chain([&extents]).collect();
+        Ok(self.store.keep_only(&wanted)?)
+    }
+
+    fn stored_refs(&self) -> Vec<(OsString, Refs)> {
+        self.refs.iter().map(|(path, refs)| (path.into(), refs.clone())).collect()
     }
 }
 

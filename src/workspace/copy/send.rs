@@ -85,7 +85,7 @@ impl Copy<'_> {
         let warnings = self.send_commits()?;
         let mut remote = Remote::open(self.request.inside)?;
         let delivered = self.deliver(&mut remote, merged.changes)?;
-        (self.base, self.unapplied, self.applied_after) = (tree, Default::default(), None);
+        self.base = tree;
         self.adopt(remote, &delivered)?;
         Ok(Sent { hidden, warnings })
     }

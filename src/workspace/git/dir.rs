@@ -124,7 +124,7 @@ impl GitDir {
     }
 
     /// By their git directories.
-    fn foreign_worktrees(&self) -> Vec<PathBuf> {
+    pub fn foreign_worktrees(&self) -> Vec<PathBuf> {
         let linked =
             std::fs::read_dir(self.path().join("worktrees")).into_iter().flatten().flatten();
         let is_bare = || {

@@ -146,26 +146,8 @@ impl Sink<'_> {
     }
 }
 
-/// Gives each object that is in the git directory `from` a second name in `to`, unless it has one.
-///
-/// Across file systems it does nothing, as a copy of a whole history would cost too much.
-pub fn link_all(from: &Path, to: &Path) -> io::Result<()> {
-    let Some(mut root) = if_present(Root::open(from))? else { return Ok(()) };
-    let mut paths = files_beneath(&mut root, "".as_ref(), "objects".as_ref(), 1)?;
-    paths.retain(|path| !path.starts_with("objects/info") && !path.ends_with("multi-pack-index"));
-    for path in paths {
-        let target = to.join(&path);
-        fs_err::create_dir_all(target.parent().unwrap_or(to))?;
-        let linked = std::fs::hard_link(from.join(&path), target);
-        if linked.is_err_and(|error| error.kind() == io::ErrorKind::CrossesDevices) {
-            break;
-        }
-    }
-    Ok(())
-}
-
 /// The files that are `depth` folders beneath `prefix/top`, by their paths from `prefix`.
-fn files_beneath(
+pub fn files_beneath(
     root: &mut Root,
     prefix: &Path,
     top: &Path,

@@ -13,7 +13,7 @@ use super::command::alternates;
 use super::config::Config;
 use super::frozen::{self, Frozen};
 use super::mirror::{Mirror, Pair};
-use super::{Checkout, Repositories};
+use super::{Checkout, GitDir, Repositories, branch_in};
 use crate::home::Home;
 use crate::workspace::error::Result;
 use crate::workspace::files::{Files, beneath};
@@ -69,6 +69,7 @@ pub fn make(
         };
         if git_dir.is_common() {
             builder.add_common(checkout, config, git_dir.has_state)?;
+            builder.add_foreign_worktrees(&git_dir)?;
         }
         let (private, _) = builder.locate(git_dir.path());
         builder.root.create_folders(&private, owner)?;
@@ -181,6 +182,26 @@ impl Builder<'_> {
             &format!("{BORROWED}/0/lfs/objects"),
         )?;
         self.borrow(&real.join("hooks"), &private, &inside, "hooks")
+    }
+
+    /// Just enough of each for git to know that its branch is taken.
+    fn add_foreign_worktrees(&mut self, git_dir: &GitDir) -> io::Result<()> {
+        for real in git_dir.foreign_worktrees().iter().filter(|it| *it != git_dir.path()) {
+            let files = ["HEAD", "gitdir"].map(|name| std::fs::read(real.join(name)));
+            let [Ok(head), Ok(pointer)] = files else { continue };
+            // With tables of refs, the file names no branch.
+            if branch_in(&head).is_some_and(|branch| !branch.ends_with(".invalid")) {
+                let (private, _) = self.locate(real);
+                let fixed =
+                    [("commondir", "../..\n".into()), ("locked", "outside the sandbox\n".into())];
+                for (name, contents) in
+                    [("HEAD", head), ("gitdir", pointer)].into_iter().chain(fixed)
+                {
+                    self.write(&private.join(name), contents)?;
+                }
+            }
+        }
+        Ok(())
     }
 
     fn add_checkout(

@@ -9,9 +9,9 @@ use super::events::{Event, Place, What};
 use crate::home::Home;
 use crate::workspace::error::{Result, listed};
 use crate::workspace::git::mirror::{Mirror, Outcome, Pair, Step};
-use crate::workspace::git::objects::{Sink, link_all};
+use crate::workspace::git::objects::Sink;
 use crate::workspace::history::moves::Moves;
-use crate::workspace::history::spare_objects;
+use crate::workspace::history::spares::Spares;
 
 /// In the guard's folder.
 pub const PRIVATE_GIT: &str = "git";
@@ -21,7 +21,7 @@ pub struct GitWork {
     mirror: Option<Mirror>,
     is_stale: bool,
     has_new_folders: bool,
-    has_spare_objects: bool,
+    has_spares: bool,
     last: Outcome,
     /// The files that the user knows to have been left behind.
     reported: BTreeSet<PathBuf>,
@@ -33,7 +33,7 @@ impl GitWork {
             mirror: Mirror::open(home, &folder.join(PRIVATE_GIT), pair)?,
             is_stale: true,
             has_new_folders: true,
-            has_spare_objects: false,
+            has_spares: false,
             last: Outcome::default(),
             reported: BTreeSet::new(),
         })
@@ -89,18 +89,20 @@ impl Guard {
                 sink.drain(private, pair.prefix.as_ref())?;
             }
         }
+        // Any of them may take the last name from a commit or a staged file of the user's.
+        if plans.iter().flatten().flatten().any(Step::is_export) {
+            for (work, pair) in
+                self.git.iter_mut().zip(&self.state.pairs).filter(|it| !it.0.has_spares)
+            {
+                Spares::of(&self.home, &self.state.project, &pair.real).keep()?;
+                work.has_spares = true;
+            }
+        }
         for ((work, pair), steps) in self.git.iter_mut().zip(&mut self.state.pairs).zip(plans) {
             let Some((mirror, steps)) = work.mirror.as_mut().zip(steps) else { continue };
-            if steps.iter().any(Step::may_orphan)
-                && !std::mem::replace(&mut work.has_spare_objects, true)
-            {
-                let spares = spare_objects(&self.home, &self.state.project, &pair.real);
-                launchers::tree::remove(&spares)?;
-                link_all(pair.real.path(), &spares)?;
-            }
             let moves = Moves::of(&self.home, &self.state.project);
             for step in steps.iter().filter(|step| step.is_export()) {
-                moves.note(pair.real.path(), step.target())?;
+                moves.note(pair.real.path(), step.target(), step.digest)?;
             }
             work.last = Outcome::default();
             mirror.carry_out(pair, &steps, &self.rules, &mut work.last)?;

@@ -134,11 +134,11 @@ impl Stored {
     }
 }
 
-fn encode(store: &mut Store, value: &impl Serialize, likely: Option<Blob>) -> io::Result<Blob> {
+pub fn encode(store: &mut Store, value: &impl Serialize, likely: Option<Blob>) -> io::Result<Blob> {
     let bytes = postcard::to_extend(value, Vec::new()).map_err(io::Error::other)?;
     store.add(&mut &bytes[..], likely.as_slice())
 }
 
-fn decode<T: DeserializeOwned>(store: &mut Store, blob: Blob) -> io::Result<T> {
+pub fn decode<T: DeserializeOwned>(store: &mut Store, blob: Blob) -> io::Result<T> {
     launchers::wire::frame::decode(&store.bytes(blob)?)
 }

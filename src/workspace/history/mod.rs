@@ -3,6 +3,7 @@
 pub(super) mod capture;
 pub(super) mod moves;
 pub(super) mod snapshot;
+pub(super) mod spares;
 pub(super) mod store;
 
 use std::ffi::OsString;
@@ -14,6 +15,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use self::spares::Spares;
 use self::store::{Blob, Extents, Store};
 use super::WorkspaceError;
 use super::error::{Result, if_present};
@@ -24,7 +26,7 @@ use crate::home::{Home, create_private_dir};
 
 const FORMAT: u32 = 1;
 const FILE: &str = "history.json";
-const MAX_STARTS: usize = 20;
+pub(super) const MAX_STARTS: usize = 20;
 const MAX_SHARERS: usize = 200;
 const MAX_POINTS: usize = 300;
 
@@ -86,12 +88,6 @@ pub struct History {
 pub fn folder(home: &Home, project: &Path) -> PathBuf {
     let digest = Digest::of(project.as_os_str().as_encoded_bytes());
     home.store().join("projects").join(&digest.hex()[..32])
-}
-
-/// Has a link to each object that a git directory had when an agent last dropped one of its refs.
-/// Git on the host may collect those objects before the user undoes that.
-pub(super) fn spare_objects(home: &Home, project: &Path, git_dir: &GitDir) -> PathBuf {
-    folder(home, project).join("objects").join(Digest::of(git_dir.path.as_encoded_bytes()).short())
 }
 
 /// Whether a file's time is at or after a point's.
@@ -201,6 +197,10 @@ impl History {
         if point.is_start() && points.iter().filter(|it| it.is_start()).count() >= MAX_STARTS {
             let second = points.iter().skip(1).position(Point::is_start).unwrap_or(0);
             points.drain(..=second);
+            let oldest = points.first().map_or(point.time, |it| it.time);
+            for (git_dir, _) in &point.contents.git_dirs {
+                Spares::of(&self.home, &self.ledger.project, git_dir).prune(oldest)?;
+            }
         }
         if points.len() >= MAX_POINTS {
             let oldest = points.iter().position(|point| point.moment == Moment::Turn);

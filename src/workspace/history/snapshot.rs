@@ -6,6 +6,7 @@ use std::path::Path;
 use launchers::confined::Root;
 
 use super::capture::{Stored, read_files};
+use super::spares::Spares;
 use super::store::Extents;
 use super::{Contents, History, Moment, Point};
 use crate::workspace::build_folders::BuildFolders;
@@ -143,6 +144,10 @@ impl History {
             let earlier = newest.git_dir(git_dir).unwrap_or(&none);
             git_dirs.push((git_dir.clone(), earlier.save_next(tree, store, &mut extents)?));
         }
+        // A start leaves it until the agent's git has changed something, which many runs never come to.
+        for (git_dir, _) in snapshot.git_dirs.iter().filter(|_| moment != Moment::Start) {
+            Spares::of(&self.home, self.project(), git_dir).keep()?;
+        }
         self.record(moment, sandbox, Contents { files, git_dirs, extents })
     }
 
@@ -152,7 +157,7 @@ impl History {
         sandbox: &str,
         rules: &Rules,
         budget: u64,
-    ) -> Result<()> {
+    ) -> Result<Point> {
         let (project, newest) = (self.project().to_owned(), self.newest());
         let (mut tree, repositories) =
             first_look(&project, rules, &mut Tracked::new(&self.home, &project))?;
@@ -160,7 +165,8 @@ impl History {
         let snapshot =
             self.take(tree, repositories.git_dirs().into_iter(), &[&newest], u64::MAX)?;
         let point = self.keep(Moment::BeforePull, Some(sandbox), &snapshot, &newest)?;
-        Ok(super::make_durable(&self.files_of(&point))?)
+        super::make_durable(&self.files_of(&point))?;
+        Ok(point)
     }
 
     /// Takes a checkpoint at the end of an agent's turn.

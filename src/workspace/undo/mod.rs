@@ -12,6 +12,7 @@ use super::WorkspaceError;
 use super::aside::Aside;
 use super::error::{Result, about};
 use super::history::snapshot::{Loaded, Snapshot};
+use super::history::spares::Spares;
 use super::history::{History, Moment, Point, make_durable};
 use super::restore::{self, Owner};
 use super::search::search;
@@ -87,6 +88,8 @@ impl History {
         let mut now = self.take_again(&then, &newest)?;
         let mut undoing = self.compare(point, &then, &now, only)?;
         if only.is_empty() {
+            self.bring_back_objects(point, &undoing)?;
+            undoing.git.iter().try_for_each(Self::check_objects)?;
             Aside::of(&self.home, self.project()).stop_diverting(point.time)?;
         }
         if undoing.is_empty() {
@@ -107,6 +110,7 @@ impl History {
             now = self.take_again(&then, &newest)?;
             self.keep_before_undo(point, &now, &newest)?;
             let rest = self.compare(point, &then, &now, only)?;
+            self.bring_back_objects(point, &rest)?;
             self.restore(&mut root, &rest)?;
             undoing.git = rest.git;
         } else {
@@ -169,6 +173,16 @@ impl History {
         let top_mode = (only.is_empty() && mode != now.files.top.mode).then_some(mode);
         let files = files.into_iter().map(Change::reversed).collect();
         Ok(Undoing { point: point.clone(), files, git, set_aside, top_mode })
+    }
+
+    /// In all of the point's repositories, as a worktree's index names objects of another directory.
+    fn bring_back_objects(&self, point: &Point, undoing: &Undoing) -> Result<()> {
+        for (git_dir, _) in point.contents.git_dirs.iter().filter(|_| !undoing.git.is_empty()) {
+            if git_dir.open()?.is_some() {
+                Spares::of(&self.home, self.project(), git_dir).restore(point.time)?;
+            }
+        }
+        Ok(())
     }
 
     fn restore(&mut self, root: &mut Root, undoing: &Undoing) -> Result<()> {

@@ -261,3 +261,41 @@ fn only_an_undo_that_reaches_a_pull_takes_it_back() {
     world.sandbox("undo").succeeds();
     world.sandbox("delete box").exits(1).says("has not been brought back");
 }
+
+#[test]
+fn pulls_that_are_undone_after_refreshes_can_be_made_again() {
+    let world = repository(Account::Ordinary);
+    for turn in 1..=3 {
+        world.on_copy(
+            "box",
+            &format!("echo {turn} | tee README file-{turn}; git add .; git commit -qm {turn}"),
+        );
+        world.sandbox("pull box").succeeds();
+    }
+    world.on_copy("box", "true");
+    let (pulled, log) = (picture(&world.project), world.host("git log"));
+    for undo in ["undo", "undo --to 1"] {
+        world.sandbox(undo).succeeds();
+        world.sandbox("delete box").exits(1).says("has not been brought back");
+        world.sandbox("pull box").succeeds();
+        assert_eq!(
+            (picture(&world.project), world.host("git log; git status -s")),
+            (pulled.clone(), log.clone())
+        );
+    }
+}
+
+#[test]
+fn refresh_follows_the_user_to_another_branch_and_moves_no_other() {
+    let branches = "git branch --format='%(HEAD)%(refname:short) %(subject)'";
+    for (work, expected) in [
+        ("true", " main first\n*next users\n old first\n"),
+        ("git switch -q old", " main first\n*old first\n"),
+    ] {
+        let world = repository(Account::Ordinary);
+        world.host("git branch old");
+        world.on_copy("box", work);
+        world.host("git switch -qc next; git commit -q --allow-empty -m users");
+        assert_eq!(world.on_copy("box", branches).stdout, expected);
+    }
+}

@@ -76,9 +76,16 @@ fn with_other_worktree() -> World {
 }
 
 #[test]
-fn another_worktrees_packed_branch_cannot_be_deleted() {
+fn another_worktrees_branch_stays_and_a_commit_on_it_is_kept_apart() {
     let world = with_other_worktree();
-    world.agent("git branch -qD theirs old");
+    world.inside(&[], "git worktree prune; git checkout theirs").exits(128).says("already");
+    world.agent("git update-ref -d refs/heads/theirs; git branch -qD old; git gc -q");
+    let forced = "git update-ref refs/heads/theirs $(git commit-tree -m agents HEAD^{tree})";
+    world.inside(&[], forced).succeeds().says("refs/defenseclaw/");
+    assert_eq!(
+        world.host("git log --format=%s theirs; git log --format=%s --glob=refs/defenseclaw"),
+        "first\nagents\n"
+    );
     assert_eq!(world.host("git branch --format='%(refname:short)'"), "main\ntheirs\n");
 }
 
@@ -119,4 +126,51 @@ fn undoing_a_pull_removes_its_refs_beside_other_worktrees() {
     world.sandbox("pull").succeeds().prints("side");
     world.sandbox("undo").succeeds();
     assert_eq!(world.host(REFS), before);
+}
+
+#[test]
+fn undo_leaves_a_ref_that_the_user_moved_elsewhere_after_the_agent() {
+    let world = with_other_worktree();
+    world.agent("echo agents >README; git stash -q; git branch begun");
+    world.host(&format!(
+        "cd ../other; echo mine >README; git stash -q; git switch -q begun; {}; git switch -q theirs",
+        commit("users")
+    ));
+    let before = world.host(REFS);
+    world.sandbox("undo").succeeds();
+    assert_eq!(world.host(REFS), before);
+}
+
+const COLLECT: &str = "git reflog expire --expire-unreachable=now --all; git gc -q --prune=now";
+
+#[test]
+fn what_git_collects_after_a_run_or_an_undo_comes_back() {
+    let world = repository(Account::Ordinary);
+    let state =
+        "git for-each-ref; git stash list -p; git diff --cached; git fsck --no-dangling 2>&1";
+    world.host("for n in 1 2; do echo $n >README; git stash -q; done; echo staged >s; git add s; echo later >s");
+    let before = world.host(state);
+    world.agent("git stash drop -q; git commit -qam agents");
+    world.host(COLLECT);
+    world.agent("git tag second-run");
+    world.host(&format!("echo mine >m; git add m; git commit -qm mine; {COLLECT}"));
+    let after = world.host(state);
+
+    world.sandbox("undo --to 1").succeeds();
+    assert_eq!(world.host(state), before);
+    world.host(COLLECT);
+    world.sandbox("undo --redo").succeeds();
+    assert_eq!(world.host(state), after);
+}
+
+#[test]
+fn no_undo_points_a_ref_at_a_commit_that_is_gone() {
+    let world = repository(Account::Ordinary);
+    world.host("git branch doomed $(git commit-tree -m doomed HEAD^{tree})");
+    world.agent("touch new");
+    world.host(&format!("git branch -qD doomed; {COLLECT}"));
+    world.sandbox("undo").exits(1).says("refs/heads/doomed").says("undo .");
+    assert!(world.has("new"));
+    world.sandbox("undo .").succeeds();
+    assert_eq!(world.host("git status -s; git fsck 2>&1"), "");
 }

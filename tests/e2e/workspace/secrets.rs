@@ -192,3 +192,14 @@ fn a_known_secret_stays_hidden_when_an_editor_replaces_it() {
     world.judge("ls").succeeds();
     assert_eq!(world.exec("cat plain/config").succeeds().stdout, "");
 }
+
+#[test]
+fn a_known_secret_that_was_away_for_a_run_is_hidden_when_it_is_back() {
+    let world = repository(Account::Ordinary);
+    world.host("mkdir .aws; echo hunter2 >.aws/config");
+    world.agent("mv .aws plain");
+    world.host("git stash -qu");
+    world.agent("true");
+    assert_eq!(world.host("git stash pop -q; cat plain/config"), "hunter2\n");
+    assert_eq!(world.agent("cat plain/config"), "");
+}

@@ -1,12 +1,12 @@
 //! Merges the work into the project's files, and gives the agent's commits their own refs.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 use std::time::SystemTime;
 
 use launchers::confined::Root;
 
 use super::Pulled;
+use crate::digest::Digest;
 use crate::workspace::WorkspaceError;
 use crate::workspace::copy::commits::News;
 use crate::workspace::copy::host::{BRANCHES, Host};
@@ -53,11 +53,8 @@ impl Copy<'_> {
             });
         }
         if !merged.changes.is_empty() || !all_news.is_empty() {
-            history.keep_before_pull(sandbox, &self.rules, self.budget())?;
-            if self.applied_after.is_none() {
-                self.unapplied = (self.base.clone(), self.refs.clone());
-            }
-            self.applied_after = history.points().last().map(|point| point.id);
+            let point = history.keep_before_pull(sandbox, &self.rules, self.budget())?;
+            self.note_applied(point.id, changes)?;
         }
         let owner = Owner::Given(root.status()?.owner);
         restore::apply(&mut root, &merged.changes, &mut self.store, owner, SystemTime::now())?;
@@ -74,8 +71,10 @@ impl Copy<'_> {
             };
             for (name, id) in &news.changed {
                 let kept = host.take(sandbox, name, id, *name == news.branch)?;
-                for place in ["refs", "refs/heads"].map(Path::new) {
-                    Moves::of(home, project).note(&host.0.common_dir, &place.join(&kept))?;
+                for name in ["refs", "refs/heads"].map(|place| format!("{place}/{kept}")) {
+                    let Some(id) = host.value(&name) else { continue };
+                    let left = Some(Digest::of(format!("{id}\n").as_bytes()));
+                    Moves::of(home, project).note(&host.0.common_dir, name.as_ref(), left)?;
                 }
                 self.note_returned(news, name, kept, pulled);
             }
@@ -84,7 +83,7 @@ impl Copy<'_> {
                     self.refs
                         .entry(news.checkout.clone())
                         .or_default()
-                        .0
+                        .ids
                         .insert("HEAD".into(), head),
                 ),
                 None => pulled.has_diverged |= news.changed.contains_key(&news.branch),

@@ -80,7 +80,7 @@ impl Copy<'_> {
     }
 
     fn note_returned(&mut self, news: &News, name: &str, kept_as: String, pulled: &mut Pulled) {
-        let known = &mut self.refs.entry(news.checkout.clone()).or_default().0;
+        let known = &mut self.refs.entry(news.checkout.clone()).or_default().ids;
         known.extend(news.changed.get(name).map(|id| (name.into(), id.clone())));
         let is_nested = news.checkout.file_name().is_some();
         pulled.refs.push(if is_nested {

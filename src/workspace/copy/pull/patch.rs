@@ -54,7 +54,7 @@ impl Copy<'_> {
             self.refs
                 .entry(news.checkout.clone())
                 .or_default()
-                .0
+                .ids
                 .extend(news.head.clone().map(|id| (news.branch.clone(), id)));
             pulled.left.extend(
                 news.changed

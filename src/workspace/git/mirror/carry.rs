@@ -36,15 +36,9 @@ impl Mirror {
         rules: &Rules,
         outcome: &mut Outcome,
     ) -> Result<()> {
-        let is_foreign = steps.iter().any(Step::is_export).then(|| pair.real.foreign_branches());
-        let is_allowed = |step: &&Step| {
-            !(step.is_export()
-                && is_foreign.as_ref().is_some_and(|is_foreign| is_foreign(&step.path)))
-        };
-        let steps: Vec<_> = steps.iter().filter(is_allowed).collect();
-        self.unpack(pair, REAL, &steps, outcome).map_err(about(pair.real.path()))?;
+        self.unpack(pair, REAL, steps, outcome).map_err(about(pair.real.path()))?;
         // The agent can make its own side whatever it likes, and has only itself to blame.
-        let _ = self.unpack(pair, PRIVATE, &steps, outcome);
+        let _ = self.unpack(pair, PRIVATE, steps, outcome);
         for step in steps {
             match despite_pruning(|| self.copy(pair, step, rules, outcome)) {
                 Err(_) if !step.is_export() => {}
@@ -102,7 +96,7 @@ impl Mirror {
         match (written?.unwrap_or(false), &step.displaced) {
             (false, _) => {}
             (true, Some(displaced)) => outcome.notices.push(format!(
-                "You and the agent moved {} at the same time. The agent's commit is at {}.",
+                "{} stays yours, as you moved it too or another worktree is on it. The agent's commit is at {}.",
                 step.path.display(),
                 displaced.display()
             )),

@@ -1,5 +1,6 @@
 //! Works out which files must go which way.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
@@ -10,14 +11,14 @@ use crate::digest::Digest;
 use crate::workspace::error::Result;
 use crate::workspace::history::capture::has_settled;
 
-/// Where the agent's value of a ref goes if the user moved the ref in the same instant.
+/// Where the agent's value of a ref goes if the user moved it in the same instant, or works on it elsewhere.
 const DISPLACED: &str = "refs/defenseclaw";
 
 /// One file to copy or, with no digest, to remove.
 pub struct Step {
     pub(super) path: PathBuf,
     pub(super) from: usize,
-    pub(super) digest: Option<Digest>,
+    pub digest: Option<Digest>,
     /// What the other side had.
     pub(super) replaces: Option<Digest>,
     /// Where it goes, if not to the same path.
@@ -35,11 +36,6 @@ impl Step {
     pub fn is_export(&self) -> bool {
         self.from == PRIVATE
     }
-
-    /// Whether it may leave commits with no ref or log to keep them from git's collector.
-    pub fn may_orphan(&self) -> bool {
-        self.is_export() && self.digest.is_none() && self.path.iter().any(|name| name == "refs")
-    }
 }
 
 impl Mirror {
@@ -56,6 +52,8 @@ impl Mirror {
         let known = pair.agreed.keys().chain(&pair.unpacked).map(PathBuf::from);
         let known: Vec<_> =
             known.chain(packed.iter().flat_map(|side| side.differences(&first))).collect();
+        let real_dir = pair.real.clone();
+        let is_foreign = LazyCell::new(|| real_dir.foreign_branches());
         let mut steps = Vec::new();
         for path in real.keys().chain(private.keys()).chain(&known).collect::<BTreeSet<_>>() {
             let now =
@@ -80,7 +78,7 @@ impl Mirror {
                 continue;
             } else if now[REAL] == now[PRIVATE] && (is_agents_news || path != INDEX) {
                 self.agree(pair, path, now[REAL].map(|digest| [digest; 2]))?;
-            } else if now[REAL] == base[REAL] {
+            } else if now[REAL] == base[REAL] && !(*is_foreign)(path) {
                 steps.push(step(PRIVATE));
             } else if path == INDEX && is_agents_news && !now.contains(&None) {
                 steps.push(Step { merges: true, ..step(PRIVATE) });

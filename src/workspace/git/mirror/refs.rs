@@ -62,7 +62,7 @@ impl Mirror {
         &mut self,
         pair: &Pair,
         to: usize,
-        steps: &[&Step],
+        steps: &[Step],
         outcome: &mut Outcome,
     ) -> io::Result<()> {
         let mut names = BTreeSet::new();
