@@ -25,6 +25,8 @@ pub struct Asked {
     pub id: i64,
     pub time: Timestamp,
     pub sandbox: String,
+    #[serde(skip)]
+    pub sandbox_id: String,
     pub subject: String,
     pub reason: String,
     pub can_remember: bool,
@@ -116,6 +118,7 @@ fn asked(row: &Row) -> rusqlite::Result<Asked> {
         id: row.get("id")?,
         time: Timestamp::from_millisecond(row.get("time")?).unwrap_or_default(),
         sandbox: row.get("sandbox")?,
+        sandbox_id: row.get("sandbox_id")?,
         subject: row.get("subject")?,
         reason: row.get("reason")?,
         can_remember: row.get("can_remember")?,

@@ -13,10 +13,11 @@ use tokio::time::{Instant, sleep_until};
 use super::protocol::{self, Answer, Notice, Question};
 use super::server::Gateway;
 use super::watch::Watched;
-use crate::audit::{AuditError, Event, Standing};
+use crate::audit::{Asked, AuditError, Event, Standing};
 use crate::harness::hook::HookEvent;
+use crate::home::Home;
 use crate::policy::{self, Effect, Verdict};
-use crate::sandbox::{Name, Record};
+use crate::sandbox::{Folder, Name, Record};
 
 /// Ends before the hook gives up, so that the agent hears our reason and not a timeout.
 const PATIENCE: Duration = Duration::from_secs(DEADLINE_SECONDS as u64 - 2);
@@ -134,8 +135,21 @@ pub async fn settle(
     settled
 }
 
+/// An approval holds in the sandbox that asked, and in no other of its name.
+pub fn can_be_retried(home: &Home, asked: &Asked) -> bool {
+    let record = asked.sandbox.parse().ok().and_then(|name| Folder::of(home, &name).read().ok());
+    record.is_some_and(|record| record.id == asked.sandbox_id)
+}
+
 /// Stores the user's answer, and wakes the call if it is still waiting.
 pub fn answer(gateway: &Gateway, sandbox: &Name, id: i64, answer: Answer) -> Result<(), String> {
+    let questions = gateway.log.questions(Some(sandbox.as_str())).map_err(|it| it.to_string())?;
+    if questions.iter().any(|asked| asked.id == id && !can_be_retried(&gateway.home, asked)) {
+        return Err(format!(
+            "the sandbox {sandbox} that asked has been deleted. To answer the next one while it waits, \
+             keep `defenseclaw sandbox approvals --watch` running"
+        ));
+    }
     let standing = match answer {
         Answer::Always => Some(Standing::Always),
         Answer::Once => Some(Standing::Once),

@@ -24,6 +24,7 @@ mod tidings;
 mod watch;
 
 pub use self::error::GatewayError;
+pub use approvals::can_be_retried;
 
 const SOCKET: &str = "gateway.sock";
 

@@ -19,7 +19,7 @@ pub enum SandboxError {
 
     #[error("the sandbox {name} runs {harness} in {project}")]
     #[diagnostic(help(
-        "choose another name, or open it with `defenseclaw sandbox connect {name}`"
+        "choose another name, open it with `defenseclaw sandbox connect {name}`, or delete it"
     ))]
     Taken { name: Name, harness: String, project: PathBuf },
 
@@ -87,6 +87,9 @@ pub enum SandboxError {
         #[source]
         cause: Box<dyn std::error::Error + Send + Sync>,
     },
+
+    #[error("cannot write the command's output, so it was ended")]
+    Output(#[source] io::Error),
 
     #[error("the terminal failed")]
     Terminal(#[source] io::Error),

@@ -56,13 +56,22 @@ const PRIVATE_FOLDERS: &[&str] = &[
 ];
 
 #[derive(Debug, thiserror::Error, Diagnostic)]
-#[diagnostic(help("the project is the current folder: change to one that holds only the project"))]
 pub enum ProjectError {
     #[error("cannot open the project folder {path}")]
+    #[diagnostic(help("the project is the current folder: change to one that you can read"))]
     Missing { path: PathBuf, source: io::Error },
     #[error("the project folder {0} is now a link to {1}")]
+    #[diagnostic(help("put the folder back, or make a new sandbox where it is now"))]
     Moved(PathBuf, PathBuf),
+    #[error("the sandbox's project is no longer at {0}")]
+    #[diagnostic(help(
+        "move the folder back, or make a new sandbox where it is now with `defenseclaw sandbox run`"
+    ))]
+    Gone(PathBuf),
     #[error("refusing to share {path} with an agent: {why}")]
+    #[diagnostic(help(
+        "the project is the current folder: change to one that holds only the project"
+    ))]
     Refused { path: PathBuf, why: &'static str },
 }
 
@@ -78,6 +87,9 @@ pub fn admit(folder: &Path, state: &Path) -> Result<PathBuf, ProjectError> {
 
 /// Checks a stored sandbox's project again. Another sandbox's agent may have put a link in its path.
 pub fn readmit(project: &Path, state: &Path) -> Result<(), ProjectError> {
+    if matches!(project.try_exists(), Ok(false)) {
+        return Err(ProjectError::Gone(project.into()));
+    }
     let path = admit(project, state)?;
     if path == project { Ok(()) } else { Err(ProjectError::Moved(project.into(), path)) }
 }

@@ -63,7 +63,21 @@ pub struct Finished {
 }
 
 impl Context<'_> {
-    pub fn run(&self, mut request: RunRequest) -> miette::Result<Ready> {
+    pub fn run(&self, request: RunRequest) -> miette::Result<Ready> {
+        let was_taken = |error: &miette::Report| {
+            let cause = error.downcast_ref();
+            request.name.is_none() && matches!(cause, Some(SandboxError::Running(_)))
+        };
+        loop {
+            match self.choose_and_start(request.clone()) {
+                // Another command chose the same stopped sandbox, and was first.
+                Err(error) if was_taken(&error) => {}
+                result => return result,
+            }
+        }
+    }
+
+    fn choose_and_start(&self, mut request: RunRequest) -> miette::Result<Ready> {
         let project = project::admit(&request.project, self.home.root())?;
         let git_config = shield::ReadAhead::begin(&project);
         request.options.context =
@@ -111,8 +125,8 @@ impl Context<'_> {
             true => request.task.prompt.is_none().then(|| console.for_later()),
             false => console.terminal(),
         };
-        let run =
-            Run { terminal, main: true, detached: request.detached, ..new_run(&record, command) };
+        let run = viewed_run(&record, command, console);
+        let run = Run { terminal, main: true, detached: request.detached, ..run };
         Ok(Ready { record, resumed, hidden, door, hold, request: Request::Run(run), console })
     }
 
@@ -125,9 +139,8 @@ impl Context<'_> {
             self.refresh(&folder, &record)?;
         }
         let console = Console::detect();
-        let run = |command, main| {
-            Request::Run(Run { terminal: console.terminal(), main, ..new_run(&record, command) })
-        };
+        let run =
+            |command, main| Request::Run(Run { main, ..viewed_run(&record, command, console) });
         let is_running = activity.is_some_and(|activity| activity.main_session);
         let request = match task {
             None => run(Vec::new(), false),
@@ -152,7 +165,7 @@ impl Context<'_> {
         let folder = Folder::of(self.home, name);
         let record = folder.read()?;
         let door = Door::of_running(&folder)?;
-        let mut run = Run { terminal: console.terminal(), ..new_run(&record, command) };
+        let mut run = viewed_run(&record, command, console);
         run.workdir.extend(workdir);
         let (hidden, request) = (Vec::new(), Request::Run(run));
         Ok(Ready { record, resumed: true, hidden, door, hold: None, request, console })
@@ -269,7 +282,15 @@ fn ensure_resumable(
 /// A command on pipes, in the project.
 pub fn new_run(record: &Record, command: Vec<OsString>) -> Run {
     let (env, workdir) = (environment::for_command(record), record.workdir());
-    Run { command, env, workdir, terminal: None, main: false, detached: false }
+    Run { command, env, workdir, terminal: None, joins_output: false, main: false, detached: false }
+}
+
+fn viewed_run(record: &Record, command: Vec<OsString>, console: Console) -> Run {
+    Run {
+        terminal: console.terminal(),
+        joins_output: console.has_one_output(),
+        ..new_run(record, command)
+    }
 }
 
 pub(super) fn harness_command(

@@ -23,7 +23,7 @@ pub enum SpawnError {
     Program { program: String, cause: io::Error },
     #[error("there is no folder {0} in the sandbox")]
     Workdir(PathBuf),
-    #[error("cannot open a terminal: {0}")]
+    #[error("cannot open a terminal or a pipe: {0}")]
     Terminal(#[from] io::Error),
     #[error("the sandbox is stopping")]
     Stopping,
@@ -70,7 +70,7 @@ pub fn spawn(run: &Run, children: &Children) -> Result<(Handles, Output), SpawnE
     let (program, args) = run.command.split_first().unwrap_or((&shell, &[]));
 
     let mut command;
-    let mut terminal = None;
+    let (mut terminal, mut joined) = (None, None);
     if let Some(wanted) = run.terminal {
         let (master, slave) = open_terminal(wanted.size)?;
         terminal = Some(master);
@@ -82,6 +82,11 @@ pub fn spawn(run: &Run, children: &Children) -> Result<(Handles, Output), SpawnE
         command = Command::new(program);
         command.process_group(0).stdout(Stdio::piped()).stderr(Stdio::piped());
         command.stdin(if run.detached { Stdio::null() } else { Stdio::piped() });
+        if run.joins_output {
+            let (reader, writer) = io::pipe()?;
+            command.stdout(writer.try_clone()?).stderr(writer);
+            joined = Some(into_file(reader));
+        }
     }
     command.args(args).current_dir(&run.workdir);
     command.env_clear().env("SHELL", &shell).envs(run.env.iter().cloned());
@@ -92,7 +97,7 @@ pub fn spawn(run: &Run, children: &Children) -> Result<(Handles, Output), SpawnE
     let (child, changes) = spawned.map_err(|cause| SpawnError::program(program, cause))?;
     let pid = Pid::from_child(&child);
     let stdin = master_in.or(child.stdin.map(into_file));
-    let stdout = master_out.or(child.stdout.map(into_file));
+    let stdout = master_out.or(joined).or(child.stdout.map(into_file));
     let stderr = child.stderr.map(into_file);
     Ok((Handles { pid, terminal, stdin }, Output { stdout, stderr, changes }))
 }

@@ -52,6 +52,8 @@ pub struct Run {
     pub env: Vec<(OsString, OsString)>,
     pub workdir: PathBuf,
     pub terminal: Option<Terminal>,
+    /// Without a terminal: its output and its errors share a pipe, which keeps their order.
+    pub joins_output: bool,
     /// The harness itself. Its output is logged, and on a terminal it outlives its viewer.
     pub main: bool,
     /// Nobody watches it at first.

@@ -2,6 +2,7 @@
 
 use crate::audit::{Asked, Log};
 use crate::cli::output::{self, Format};
+use crate::gateway::can_be_retried;
 use crate::gateway::client as gateway;
 use crate::gateway::protocol::{Answer, Notice};
 use crate::home::Home;
@@ -36,7 +37,10 @@ pub fn list(home: &Home, args: List) -> miette::Result<()> {
     let subscription =
         args.watch.then(|| gateway::attend(home, args.sandbox.clone())).transpose()?;
     let log = Log::open(home)?;
-    let open = || log.questions(args.sandbox.as_ref().map(Name::as_str));
+    let open = || {
+        let all = log.questions(args.sandbox.as_ref().map(Name::as_str));
+        all.map(|all| Vec::from_iter(all.into_iter().filter(|it| can_be_retried(home, it))))
+    };
     let show =
         |asked: &Asked| if args.format.json { output::json_line(asked) } else { print(asked) };
 

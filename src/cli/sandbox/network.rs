@@ -11,6 +11,7 @@ use crate::egress::{self, Allowed, Destination, DestinationError, traffic};
 use crate::gateway::client as gateway;
 use crate::home::Home;
 use crate::policy::Admits;
+use crate::policy::secrets::holds_secret;
 use crate::sandbox::published::Published;
 use crate::sandbox::{Folder, Name, Options, unblock};
 
@@ -97,6 +98,10 @@ fn credential(text: &str) -> Result<(String, Vec<Recipient>), String> {
     let (name, hosts) = text.split_once('=').ok_or("give a variable's name, `=`, and a host")?;
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err("a variable's name has letters, digits and `_`".into());
+    }
+    // As one would write it for `--env`. It would be kept, and shown, as a host's name.
+    if holds_secret(hosts) || std::env::var(name).is_ok_and(|value| value == hosts) {
+        return Err(format!("give the host that is to get it. The value comes from your ${name}"));
     }
     Ok((name.into(), hosts.split(',').map(str::parse).collect::<Result<_, _>>()?))
 }

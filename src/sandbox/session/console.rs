@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use launchers::wire::{Terminal, WindowSize};
+use rustix::fs::fstat;
 use rustix::termios::{self, OptionalActions, Termios};
 
 const DEFAULT_SIZE: WindowSize = WindowSize { rows: 24, columns: 80 };
@@ -52,6 +53,12 @@ impl Console {
     pub fn terminal(self) -> Option<Terminal> {
         let with_stderr = io::stderr().is_terminal() == io::stdout().is_terminal();
         self.allocates.then(|| Terminal { size: self.size(), with_stderr })
+    }
+
+    /// Whether our output and our errors go to one file, as after `2>&1`.
+    pub fn has_one_output(self) -> bool {
+        let files = [fstat(io::stdout()), fstat(io::stderr())];
+        matches!(files, [Ok(one), Ok(other)] if (one.st_dev, one.st_ino) == (other.st_dev, other.st_ino))
     }
 
     /// A terminal for a command that starts with nobody viewing it.

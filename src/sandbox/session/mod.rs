@@ -121,6 +121,9 @@ impl View<'_> {
             Report::Exited(status) => return Ok(Some(status)),
             // As the command itself would have ended, writing to a closed pipe.
             Report::Unwanted => return Ok(Some(128 + signal_hook::consts::SIGPIPE as u8)),
+            Report::Unwritable(cause) => {
+                return Err(SandboxError::Output(io::Error::from_raw_os_error(cause)).into());
+            }
             Report::Disconnected => {
                 // The gateway may have said why it stopped the sandbox.
                 while self.gateway.has_notice() {

@@ -25,6 +25,8 @@ pub enum Report {
     Exited(u8),
     /// Whoever reads our output has stopped.
     Unwanted,
+    /// With the system's number for the cause.
+    Unwritable(i32),
     Disconnected,
 }
 
@@ -124,21 +126,23 @@ fn relay(stream: UnixStream, screen: &Screen, reporter: &io::PipeWriter) -> Repo
             drop(turn);
             write_all(file, &data)
         };
-        if written.is_err() {
-            return Report::Unwanted;
+        match written {
+            Ok(()) => {}
+            Err(error) if is_terminal || error == Errno::PIPE => return Report::Unwanted,
+            Err(error) => return Report::Unwritable(error.raw_os_error()),
         }
     }
 }
 
 /// Unbuffered, and patient with a file that another program made non-blocking.
-fn write_all(file: BorrowedFd, mut data: &[u8]) -> io::Result<()> {
+fn write_all(file: BorrowedFd, mut data: &[u8]) -> Result<(), Errno> {
     while !data.is_empty() {
         match rustix::io::write(file, data) {
             Ok(length) => data = &data[length..],
             Err(Errno::AGAIN | Errno::INTR) => {
                 let _ = poll(&mut [PollFd::new(&file, PollFlags::OUT)], None);
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(error),
         }
     }
     Ok(())

@@ -127,3 +127,15 @@ fn while_approvals_are_watched_a_call_waits_until_just_before_its_timeout() {
     watcher.kill().unwrap();
     watcher.wait().unwrap();
 }
+
+#[test]
+fn a_deleted_sandboxs_question_is_neither_listed_nor_approved() {
+    let world = asking();
+    world.start_box(&[]);
+    world.judge("touch a").exits(2);
+    let id = open_questions(&world)[0]["id"].clone();
+    world.sandbox("delete box").succeeds();
+    world.start_box(&[]);
+    assert_eq!(open_questions(&world).len(), 0);
+    world.sandbox(&format!("approve box {id}")).exits(1).says("approvals --watch");
+}

@@ -114,3 +114,31 @@ fn bad_arguments_name_their_cause() {
     world.sandbox("connect nothing").exits(1).says("no sandbox named nothing");
     assert!(world.listing().is_empty());
 }
+
+#[test]
+fn runs_that_begin_together_beside_a_stopped_sandbox_each_get_one() {
+    let world = World::new(Account::Ordinary);
+    world.sandbox("run shell -- true").succeeds();
+    let meet = "touch $DEFENSECLAW_SANDBOX; for i in $(seq 600); do [ $(ls | wc -l) = 4 ] && exit; sleep 0.05; done; false";
+    let run = || world.run(&["sandbox", "run", "shell", "--", "sh", "-c", meet]).succeeds();
+    std::thread::scope(|scope| (0..4).for_each(|_| drop(scope.spawn(run))));
+    assert_eq!(world.listing().len(), 4);
+}
+
+#[test]
+fn a_project_that_has_moved_is_named_with_a_way_out() {
+    let mut world = World::new(Account::Ordinary);
+    world.sandbox("run shell --name box -- true").succeeds();
+    let moved = world.home.join("moved");
+    fs::rename(std::mem::replace(&mut world.project, moved.clone()), moved).unwrap();
+    world.sandbox("start box").exits(1).says("move the folder back");
+}
+
+#[test]
+fn a_secret_in_the_place_of_its_host_is_refused() {
+    let world = World::new(Account::Ordinary);
+    let mut run =
+        world.command(&["sandbox", "run", "shell", "--credential=KEY=hunter2", "--", "true"]);
+    run.env("KEY", "hunter2").run().exits(2).says("give the host");
+    assert!(world.listing().is_empty());
+}

@@ -86,3 +86,20 @@ fn exec_returns_while_a_background_server_goes_on() {
         .prints("/sub\n");
     world.sandbox("exec box --tty tty").succeeds().prints("/dev/pts/");
 }
+
+#[test]
+fn output_and_errors_that_share_a_file_keep_their_order() {
+    let world = World::new(Account::Ordinary);
+    world.start_box(&[]);
+    let script = "for i in $(seq 50); do echo out $i; echo error $i >&2; done";
+    let outside = world.outside(&format!("sh -c '{script}' 2>&1")).stdout;
+    let exec = format!("{} sandbox exec box -- sh -c '{script}' 2>&1", world.binary.display());
+    assert_eq!(world.outside(&exec).succeeds().stdout, outside);
+}
+
+#[test]
+fn a_full_disk_is_not_taken_for_a_reader_that_left() {
+    let world = World::new(Account::Ordinary);
+    let run = format!("{} sandbox run shell --rm -- echo a >/dev/full", world.binary.display());
+    world.outside(&run).exits(1).says("No space left on device");
+}

@@ -200,6 +200,6 @@ fn a_known_secret_that_was_away_for_a_run_is_hidden_when_it_is_back() {
     world.agent("mv .aws plain");
     world.host("git stash -qu");
     world.agent("true");
-    assert_eq!(world.host("git stash pop -q; cat plain/config"), "hunter2\n");
+    assert_eq!(world.host("git stash pop -q >&2; cat plain/config"), "hunter2\n");
     assert_eq!(world.agent("cat plain/config"), "");
 }
