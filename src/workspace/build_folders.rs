@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
-use super::files::Files;
+use super::files::{Files, read_small};
 use super::git::Tracked;
 use super::rules::Rules;
 use super::tree::{Reason, Tree};
@@ -79,8 +79,7 @@ impl<'a> BuildFolders<'a> {
 fn above(project: &Path) -> Vec<Gitignore> {
     let top = project.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
     let folders = project.ancestors().take(top + 1).skip(1);
-    let read =
-        |folder: &Path| compile(folder, std::fs::read(folder.join(".gitignore")).into_iter());
+    let read = |folder: &Path| compile(folder, read_small(folder.join(".gitignore")).into_iter());
     folders.filter_map(read).chain([GitignoreBuilder::new(project).build_global().0]).collect()
 }
 

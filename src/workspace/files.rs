@@ -118,6 +118,13 @@ impl Files for Names<'_> {
     }
 }
 
+/// One of git's files of settings. `None` for a pipe, a device or a huge file, which has none.
+pub fn read_small(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    const MAX_BYTES: u64 = 64 << 20;
+    path.as_ref().metadata().ok().filter(|it| it.is_file() && it.len() <= MAX_BYTES)?;
+    std::fs::read(path).ok()
+}
+
 /// Replaces one of our own files whole, so that a kill leaves the old one or the new.
 pub fn replace(path: &Path, contents: &[u8]) -> io::Result<()> {
     let next = path.with_extension("next");

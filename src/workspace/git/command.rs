@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use crate::home::{Home, create_private_dir};
 use crate::workspace::WorkspaceError;
 use crate::workspace::error::Result;
-use crate::workspace::files::replace;
+use crate::workspace::files::{read_small, replace};
 
 /// Not the user's PATH, which often has a project's folder in it, such as `.venv/bin`.
 const PLACES: &[&str] =
@@ -95,7 +95,8 @@ impl Output for Command {
 pub fn alternates(objects: &Path) -> Vec<PathBuf> {
     const GITS_OWN_DEPTH: usize = 5;
     let listed = |folder: &PathBuf| -> Vec<PathBuf> {
-        let text = std::fs::read_to_string(folder.join("info/alternates")).unwrap_or_default();
+        let bytes = read_small(folder.join("info/alternates")).unwrap_or_default();
+        let text = String::from_utf8_lossy(&bytes);
         let lines = text.lines().filter(|line| !line.is_empty() && !line.starts_with('#'));
         let found = lines.filter_map(|line| folder.join(line).canonicalize().ok());
         found.filter(|path| path.ends_with("objects") && path.join("pack").is_dir()).collect()

@@ -12,6 +12,7 @@ use super::Checkout;
 use super::command::{Output, users};
 use crate::policy::redact;
 use crate::workspace::error::Result;
+use crate::workspace::files::read_small;
 
 /// From any scope: who the user is, and what decides a commit's contents.
 const PERSONAL: &[&str] = &[
@@ -175,11 +176,7 @@ impl Config {
         // A relative one is in the project, where git inside finds it by itself.
         let file = file.filter(|it| it.is_absolute() && it.is_file());
         let files = file.into_iter().chain([common_dir.join(super::private::EXCLUDE_FILE)]);
-        files
-            .filter_map(|file| std::fs::read(file).ok())
-            .flat_map(|text| [text, vec![b'\n']])
-            .flatten()
-            .collect()
+        files.filter_map(read_small).flat_map(|text| [text, vec![b'\n']]).flatten().collect()
     }
 
     /// The files and folders that git on the host runs or obeys because of these settings.

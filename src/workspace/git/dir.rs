@@ -10,7 +10,7 @@ use launchers::name_matches;
 use serde::{Deserialize, Serialize};
 
 use crate::workspace::error::{Result, if_present};
-use crate::workspace::files::{Files, beneath};
+use crate::workspace::files::{Files, beneath, read_small};
 use crate::workspace::tree::{Entry, Kept, Tree};
 
 /// Shared by all worktrees.
@@ -128,8 +128,8 @@ impl GitDir {
         let linked =
             std::fs::read_dir(self.path().join("worktrees")).into_iter().flatten().flatten();
         let is_bare = || {
-            let config = std::fs::read_to_string(self.path().join("config")).unwrap_or_default();
-            config.lines().any(|line| line.trim() == "bare = true")
+            let config = read_small(self.path().join("config")).unwrap_or_default();
+            String::from_utf8_lossy(&config).lines().any(|line| line.trim() == "bare = true")
         };
         let main =
             (self.is_common() && !self.has_state && !is_bare()).then(|| self.path().to_owned());
@@ -172,7 +172,7 @@ pub fn branch_in(head: &[u8]) -> Option<PathBuf> {
 }
 
 fn branches_of(git_dirs: Vec<PathBuf>) -> impl Fn(&Path) -> bool {
-    let branch = |git_dir: PathBuf| branch_in(&std::fs::read(git_dir.join("HEAD")).ok()?);
+    let branch = |git_dir: PathBuf| branch_in(&read_small(git_dir.join("HEAD"))?);
     let branches: Vec<_> = git_dirs.into_iter().filter_map(branch).collect();
     move |path| branches.iter().any(|branch| path.strip_prefix("logs").unwrap_or(path) == branch)
 }

@@ -130,7 +130,8 @@ impl<'a> Index<'a> {
 
 /// The files that the user has told git to leave alone.
 pub fn skipped_in(checkout: &Checkout) -> io::Result<Vec<PathBuf>> {
-    let Some(mut file) = if_present(File::open(checkout.git_dir.join("index")))? else {
+    let path = Some(checkout.git_dir.join("index")).filter(|path| path.is_file());
+    let Some(mut file) = path.map_or(Ok(None), |path| if_present(File::open(path)))? else {
         return Ok(Vec::new());
     };
     let mut bytes = Vec::new();

@@ -26,7 +26,7 @@ pub use dir::{GitDir, branch_in, despite_pruning, remove_emptied};
 use launchers::confined::Kind;
 pub use tracked::{Tracked, Version};
 
-use super::files::beneath;
+use super::files::{beneath, read_small};
 use super::tree::{self, Entry, Reason, Tree};
 
 const MAX_POINTER_BYTES: u64 = 8192;
@@ -84,11 +84,12 @@ impl Checkout {
 
     /// One of the settings that git itself writes, in the form in which it writes them.
     fn setting(&self, name: &str) -> Option<String> {
-        let file = Some(self.common_dir.join("config")).filter(|file| file.is_file())?;
-        String::from_utf8_lossy(&std::fs::read(file).ok()?).lines().find_map(|line| {
-            let (key, value) = line.split_once('=')?;
-            key.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"').into())
-        })
+        String::from_utf8_lossy(&read_small(self.common_dir.join("config"))?).lines().find_map(
+            |line| {
+                let (key, value) = line.split_once('=')?;
+                key.trim().eq_ignore_ascii_case(name).then(|| value.trim().trim_matches('"').into())
+            },
+        )
     }
 }
 

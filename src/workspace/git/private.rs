@@ -16,7 +16,7 @@ use super::mirror::{Mirror, Pair};
 use super::{Checkout, GitDir, Repositories, branch_in};
 use crate::home::Home;
 use crate::workspace::error::Result;
-use crate::workspace::files::{Files, beneath};
+use crate::workspace::files::{Files, beneath, read_small};
 use crate::workspace::rules::Rules;
 
 /// Beneath a private git directory, where the real one's objects show.
@@ -147,7 +147,7 @@ impl Builder<'_> {
                 + &config.for_sandbox()
                 + self.frozen_settings(checkout),
         )?;
-        let read = |name: &str| std::fs::read(real.join(name));
+        let read = |name: &str| read_small(real.join(name));
         self.write(&private.join(EXCLUDE_FILE), config.ignored(real))?;
         // With the main worktree's HEAD, git knows which branch is not the agent's to take.
         for name in
@@ -187,8 +187,8 @@ impl Builder<'_> {
     /// Just enough of each for git to know that its branch is taken.
     fn add_foreign_worktrees(&mut self, git_dir: &GitDir) -> io::Result<()> {
         for real in git_dir.foreign_worktrees().iter().filter(|it| *it != git_dir.path()) {
-            let files = ["HEAD", "gitdir"].map(|name| std::fs::read(real.join(name)));
-            let [Ok(head), Ok(pointer)] = files else { continue };
+            let files = ["HEAD", "gitdir"].map(|name| read_small(real.join(name)));
+            let [Some(head), Some(pointer)] = files else { continue };
             // With tables of refs, the file names no branch.
             if branch_in(&head).is_some_and(|branch| !branch.ends_with(".invalid")) {
                 let (private, _) = self.locate(real);

@@ -214,3 +214,14 @@ fn a_rebase_that_runs_commands_goes_on_later_without_them() {
     world.agent("git rebase --continue");
     assert_eq!(world.host("git status -sb; git rev-list --count HEAD"), "## main\n3\n");
 }
+
+#[test]
+fn a_pipe_in_the_place_of_one_of_gits_files_holds_up_no_start() {
+    for file in ["index", "info/exclude", "info/attributes", "objects/info/alternates"] {
+        let world = repository(Account::Ordinary);
+        world.host(&format!("rm -f .git/{file}; mkfifo .git/{file}"));
+        let run =
+            format!("timeout 60 {} sandbox run shell --rm -- cat README", world.binary.display());
+        assert_eq!(world.host(&run), "read me\n", "{file}");
+    }
+}
