@@ -138,7 +138,8 @@ pub async fn settle(
 /// An approval holds in the sandbox that asked, and in no other of its name.
 pub fn can_be_retried(home: &Home, asked: &Asked) -> bool {
     let record = asked.sandbox.parse().ok().and_then(|name| Folder::of(home, &name).read().ok());
-    record.is_some_and(|record| record.id == asked.sandbox_id)
+    // The guards on the host have no sandbox, and go by their names.
+    asked.sandbox == asked.sandbox_id || record.is_some_and(|record| record.id == asked.sandbox_id)
 }
 
 /// Stores the user's answer, and wakes the call if it is still waiting.
